@@ -130,6 +130,10 @@ def parse_reply(outputs: Outputs, reply: str | None) -> Values:
     answer = _json(_unfenced(text))
     if not isinstance(answer, dict):
         raise ParseError(f"expected a JSON object, found {text[:80]!r}")
+    return read_outputs(outputs, answer)
+
+
+def read_outputs(outputs: Outputs, answer: Values) -> Values:
     values = {}
     for name, output in outputs.items():
         try:

@@ -1,6 +1,7 @@
 """The step that runs a pull request's own code. It has no held-out key and no signing key."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from holdgate import files
@@ -21,7 +22,9 @@ def preview(change: Change, out: Path, progress: Progress) -> list[Summary]:
     """For each served task that the change touches: take the edit or compile, preview, and put the result in `out`."""
     change.refuse_mixing()
     summaries = []
-    for task in change.project.tasks():
+    # Whoever can reach a cluster can run code on it, where later gates send held-out rows.
+    here = {"executor": "local", "workers": None} if change.project.policy.executor == "ray" else {}
+    for task in replace(change.project, policy=change.project.policy.model_copy(update=here)).tasks():
         if change.of(task) and state.history_of(task).served:
             has_key = _has_model_key(task, progress)
             as_written = change.edits_prompt(task) or not has_key

@@ -11,7 +11,7 @@ from holdgate.errors import HoldgateError, InputError, UnavailableError
 
 _EXTRA_FOR = (
     dict.fromkeys(["gguf", "huggingface_hub", "safetensors", "xllamacpp"], "local")
-    | {"obstore": "cloud"}
+    | {"obstore": "cloud", "ray": "ray"}
     | dict.fromkeys(["prometheus_client", "uvloop"], "serve")
 )
 

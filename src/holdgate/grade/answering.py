@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from holdgate.artifact.outputs import Values
+from holdgate.artifact.outputs import Values, read_outputs
 from holdgate.artifact.version import Version
 from holdgate.errors import ParseError, ScorerError
 from holdgate.models.endpoint import Endpoint
@@ -14,7 +14,7 @@ from holdgate.models.relay import Chosen, Route
 from holdgate.models.reply import Ending, Reply
 from holdgate.project.strict_yaml import Strict
 from holdgate.sandbox.handle import Child
-from holdgate.sandbox.process import Rules, launch
+from holdgate.sandbox.pool import Crew, Pool
 
 MAX_CALLS_A_ROW = 50
 
@@ -63,38 +63,41 @@ class _Program:
     version: Version
     route: Route
     gateway: Gateway
-    child: Child
+    pool: Pool
+    secret: bool
 
     async def answer(self, inputs: Sequence[Values], samples: int) -> list[Answered]:
-        rows = [each for each in inputs for _ in range(samples)]
+        return await self.pool.map([(each, sample) for each in inputs for sample in range(samples)], self._answer_on)
+
+    async def _answer_on(self, child: Child, jobs: Sequence[tuple[Values, int]]) -> list[Answered]:
+        rows, samples = zip(*jobs, strict=True)
+        child.quote_output = not self.secret
         replies: dict[int, list[Reply]] = {number: [] for number in range(len(rows))}
         asked = dict.fromkeys(replies, 0)
 
         async def relay(message: Any) -> dict[str, Any]:
-            ask = self.child.checked(_Ask, message)
+            ask = child.checked(_Ask, message)
             if asked.get(ask.row, MAX_CALLS_A_ROW) >= MAX_CALLS_A_ROW:
                 return {"problem": f"more than {MAX_CALLS_A_ROW} calls for one row"}
             asked[ask.row] += 1
             [reply] = await self.gateway.complete(
-                self.route.endpoint, [self.route.request(ask.request)], [ask.row % samples]
+                self.route.endpoint, [self.route.request(ask.request)], [samples[ask.row]]
             )
             replies[ask.row].append(reply)
             return vars(reply) if reply.ending == "complete" else {"problem": reply.ending}
 
         try:
-            outputs = self.child.checked(_Outputs, await self.child.call({"rows": rows}, relay)).outputs
+            outputs = child.checked(_Outputs, await child.call({"rows": rows}, relay)).outputs
         except ScorerError as error:
-            raise error if self.child.quote_output else _without_quotes(error) from None
+            raise _without_quotes(error) if self.secret else error from None
         if len(outputs) != len(rows):
             raise ScorerError("The runner did not give one answer for each row")
         return [Answered(self._typed(output), _sum(replies[number])) for number, output in enumerate(outputs)]
 
     def _typed(self, output: Values | None) -> Values | None:
-        if output is None:
-            return None
         try:
-            return {name: each.read(output.get(name)) for name, each in self.version.outputs.items()}
-        except ValueError:
+            return None if output is None else read_outputs(self.version.outputs, output)
+        except ParseError:
             return None
 
 
@@ -113,15 +116,12 @@ def _sum(replies: list[Reply]) -> Reply:
 
 @asynccontextmanager
 async def answerer_for(
-    version: Version, endpoint: Endpoint, gateway: Gateway, rules: Rules, *, secret: bool
+    version: Version, endpoint: Endpoint, gateway: Gateway, crew: Crew, *, secret: bool
 ) -> AsyncIterator[Answerer]:
     if version.program is None:
         yield _Prompt(version, endpoint, gateway)
         return
     code = {name: text.encode() for name, text in version.program.files.items()}
-    async with launch("runner", "holdgate.grade.runner_worker", code, rules) as child:
-        await child.call(
-            {"entry": version.program.entry, "version": version.data.decode(), "threads": endpoint.concurrency}
-        )
-        child.quote_output = not secret
-        yield _Program(version, Route(endpoint, version.settings), gateway, child)
+    opening = {"entry": version.program.entry, "version": version.data.decode(), "threads": endpoint.concurrency}
+    async with crew.pool("runner", "holdgate.grade.runner_worker", code, opening) as pool:
+        yield _Program(version, Route(endpoint, version.settings), gateway, pool, secret)

@@ -1,13 +1,14 @@
-"""The owner's handle on the grader's process."""
+"""The owner's handle on the grader's processes."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from holdgate.errors import ScorerError
 from holdgate.project.layout import Task
 from holdgate.sandbox.handle import Child
-from holdgate.sandbox.process import Rules, launch
+from holdgate.sandbox.pool import Crew, Pool
 from holdgate.scorers.judge import Judge
 from holdgate.scorers.metric import Answer
 from holdgate.scorers.score import Score
@@ -17,16 +18,19 @@ from holdgate.scorers.score import Score
 class Grader:
     scorer: str
     is_builtin: bool
-    _child: Child
+    _pool: Pool
     judge: Judge | None = None
 
     async def score(self, answers: Sequence[Answer], *, secret: bool) -> list[Score]:
         """With `secret`, nothing that the grader prints or raises is repeated, as it may quote a row."""
-        self._child.quote_output &= not secret
         if self.judge:
             judged = await self.judge.score(answers)
             answers = [replace(answer, judged=each) for answer, each in zip(answers, judged, strict=True)]
-        result = await self._child.call({"answers": [vars(answer) for answer in answers], "secret": secret})
+        return await self._pool.map(answers, partial(self._score_on, secret=secret))
+
+    async def _score_on(self, child: Child, answers: Sequence[Answer], *, secret: bool) -> list[Score]:
+        child.quote_output &= not secret
+        result = await child.call({"answers": [vars(answer) for answer in answers], "secret": secret})
         try:
             scores = [Score(value, parts=dict(parts)) for value, parts in result]
             values = [value for score in scores for value in (score.value, *score.parts.values())]
@@ -38,7 +42,8 @@ class Grader:
 
 
 @asynccontextmanager
-async def start_grader(task: Task, code: Mapping[str, bytes], rules: Rules) -> AsyncIterator[Grader]:
-    async with launch("grader", "holdgate.grade.worker", code, rules) as child:
-        scorer = str(await child.call({"task": task.name, "metric": task.policy.metric_specs}))
-        yield Grader(scorer, not scorer.startswith("grader."), child)
+async def start_grader(task: Task, code: Mapping[str, bytes], crew: Crew) -> AsyncIterator[Grader]:
+    opening = {"task": task.name, "metric": task.policy.metric_specs}
+    async with crew.pool("grader", "holdgate.grade.worker", code, opening) as pool:
+        scorer = str(await pool.greeting())
+        yield Grader(scorer, not scorer.startswith("grader."), pool)

@@ -1,6 +1,7 @@
 """The grader's process: inside the sandbox, with the project's `grader` package and no network."""
 
 import importlib
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,12 @@ def main(channel: Channel, code: Path) -> None:
     channel.send({"result": metric.name})
     while True:
         batch = channel.receive()
-        scores = (metric(Answer(**answer), secret=batch["secret"]) for answer in batch["answers"])
+        scores, last_word = [], time.monotonic()
+        for answer in batch["answers"]:
+            scores.append(metric(Answer(**answer), secret=batch["secret"]))
+            if time.monotonic() - last_word > 0.1:  # the time limit is for a row, however many come at once
+                channel.send({"working": True})
+                last_word = time.monotonic()
         channel.send({"result": [[score.value, score.parts] for score in scores]})
 
 

@@ -1,5 +1,7 @@
-"""What policy lets a run reach: which endpoint a version may use, and what a child must not see."""
+"""What policy lets a run reach: which endpoint a version may use, what a child must not see, and where it runs."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from holdgate import files
@@ -7,7 +9,9 @@ from holdgate.artifact.version import Version
 from holdgate.errors import InputError
 from holdgate.project.layout import Project, Task
 from holdgate.project.policy import ModelPolicy
-from holdgate.sandbox.process import Rules
+from holdgate.sandbox.cluster.link import cluster_hosts
+from holdgate.sandbox.pool import Crew
+from holdgate.sandbox.process import Rules, confined
 from holdgate.store.signer import key_file
 
 
@@ -70,3 +74,13 @@ def sandbox_rules(project: Project) -> Rules:
         project.policy.scorer_timeout,
         int(project.policy.scorer_memory * 2**30),
     )
+
+
+@asynccontextmanager
+async def crew_of(project: Project) -> AsyncIterator[Crew]:
+    policy, rules = project.policy, sandbox_rules(project)
+    if policy.executor == "local":
+        yield Crew(rules, [confined] * (policy.workers or 1))
+    else:
+        async with cluster_hosts(policy.workers) as hosts:
+            yield Crew(rules, hosts)

@@ -19,6 +19,7 @@ from holdgate.pipeline import access, state
 from holdgate.pipeline.judging import examine, gate_judge
 from holdgate.project.layout import Task
 from holdgate.report.progress import Progress
+from holdgate.sandbox.pool import Crew
 from holdgate.store.history import History
 from holdgate.store.log import Entry
 
@@ -48,7 +49,8 @@ class Bench:
     ) -> AsyncIterator[Runner]:
         task = self._task
         async with AsyncExitStack() as stack:
-            grader = await stack.enter_async_context(_checked_grader(task, self._grader_files))
+            crew = await stack.enter_async_context(access.crew_of(task.project))
+            grader = await stack.enter_async_context(_checked_grader(task, self._grader_files, crew))
             # A preview shares the compile's cache, which has paid for many dev rows already.
             cache = task.project.open_workspace() / f"{'gate' if self.secret else 'compile'}-cache.sqlite"
             caching = Caching(cache, task.policy.gate.reuse_hours * 3600, same_model_only=self.secret)
@@ -58,9 +60,9 @@ class Bench:
             if self._judge:
                 grader = replace(grader, judge=self._judge.on(gateway))
                 self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
-            rules, answerers = access.sandbox_rules(task.project), {}
+            answerers = {}
             for side in sides:
-                answerer = answerer_for(side.version, side.endpoint, gateway, rules, secret=self.secret)
+                answerer = answerer_for(side.version, side.endpoint, gateway, crew, secret=self.secret)
                 answerers[side] = await stack.enter_async_context(answerer)
             yield Runner(rows, answerers, grader, samples, self.secret)
 
@@ -85,9 +87,9 @@ class Bench:
 
 
 @asynccontextmanager
-async def _checked_grader(task: Task, code: Mapping[str, bytes]) -> AsyncIterator[Grader]:
+async def _checked_grader(task: Task, code: Mapping[str, bytes], crew: Crew) -> AsyncIterator[Grader]:
     """A grader that has shown, on dev rows, that it gives every part that policy names."""
-    async with start_grader(task, code, access.sandbox_rules(task.project)) as grader:
+    async with start_grader(task, code, crew) as grader:
         if wanted := {floor.part for floor in task.policy.gate.floors if floor.part}:
             answers = [replace(row.answered(row.expected), judged=(1, "")) for row in state.rows_of(task, "dev")[:50]]
             given = {part for score in await grader.score(answers, secret=False) for part in score.parts}
@@ -103,7 +105,7 @@ def check_grader(task: Task, code: Mapping[str, bytes]) -> bool:
     """Start the grader only to see that it suits the policy, and say whether its metric is built in."""
 
     async def check() -> bool:
-        async with _checked_grader(task, code) as grader:
+        async with access.crew_of(task.project) as crew, _checked_grader(task, code, crew) as grader:
             return grader.is_builtin
 
     return asyncio.run(check())

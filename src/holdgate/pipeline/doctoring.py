@@ -104,7 +104,7 @@ def _lock(task: Task) -> str:
 async def _grader(task: Task, progress: Progress) -> str:
     grader_files, endpoints = read_grader(task), Endpoints(task.project.root, progress.note)
     row = state.rows_of(task, "dev")[0]
-    async with start_grader(task, grader_files, access.sandbox_rules(task.project)) as grader:
+    async with access.crew_of(task.project) as crew, start_grader(task, grader_files, crew) as grader:
         if setup := gate_judge(task, grader_files, endpoints):
             with tempfile.TemporaryDirectory() as scratch:
                 async with open_gateway(

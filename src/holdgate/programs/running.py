@@ -11,9 +11,9 @@ import dspy
 from dspy import lm15
 from dspy.clients.lm15_boundary import request_kwargs
 
-from holdgate.artifact.outputs import Values
+from holdgate.artifact.outputs import Values, read_outputs
 from holdgate.artifact.version import Version
-from holdgate.errors import ParseError, ScorerError
+from holdgate.errors import ScorerError
 from holdgate.programs.applying import Served, language_model
 from holdgate.programs.loading import as_demo, plain, takes_demos
 
@@ -75,10 +75,7 @@ def run(tuned: Any, version: Version, inputs: Values, send: Send) -> Ran:
 
 
 def outputs_in(prediction: Any, version: Version) -> Values:
-    try:
-        return {name: output.read(plain(prediction.get(name))) for name, output in version.outputs.items()}
-    except ValueError as error:
-        raise ParseError(str(error)) from None
+    return read_outputs(version.outputs, {name: plain(prediction.get(name)) for name in version.outputs})
 
 
 def watch_network() -> None:

@@ -251,6 +251,8 @@ class Policy(Strict):
     webhook_env: str | None = None
     sandbox: Literal["on", "off"] = "on"
     mlflow: Literal["on", "off"] = "on"
+    executor: Literal["local", "ray"] = "local"
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     scorer_memory: Positive = 4  # GiB
     scorer_timeout: Positive = 300
 

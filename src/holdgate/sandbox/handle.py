@@ -2,29 +2,38 @@
 
 import asyncio
 import json
-import os
-import signal
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
 
-from holdgate.errors import ScorerError
+from holdgate.errors import ScorerError, UnavailableError
 from holdgate.project.strict_yaml import Strict
 
 Json = dict[str, Any]
 Shape = TypeVar("Shape", bound=Strict)
 
 
+class WorkerLostError(UnavailableError):
+    """What a child ran on has gone, through no doing of the child's."""
+
+
+class Pipe(Protocol):
+    """Lines to and from a child, wherever it runs."""
+
+    def write(self, line: bytes) -> None: ...
+
+    async def read(self) -> bytes:
+        """The next line, or nothing once the child has ended. Raises WorkerLostError if its host has."""
+
+    async def last_output(self) -> str:
+        """The end of what it printed."""
+
+
 class Child:
-    def __init__(self, name: str, process: asyncio.subprocess.Process, patience: float) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self.name, self._patience, self._process = name, patience, process
-        self._stdin, self._stdout = process.stdin, process.stdout
+    def __init__(self, name: str, pipe: Pipe, patience: float) -> None:
+        self.name, self._pipe, self._patience = name, pipe, patience
         self.quote_output = True
-        self._last_output = b""
-        self._draining = asyncio.create_task(self._drain(process.stderr))
 
     def checked(self, shape: type[Shape], data: object) -> Shape:
         try:
@@ -52,32 +61,25 @@ class Child:
                     finished.result()
                 if reading in done:
                     message = reading.result()
-                    if answer is None or "ask" not in message:
+                    if answer and "ask" in message:
+                        answering.add(asyncio.create_task(self._answer(answer, message)))
+                    elif "working" not in message:
                         return message.get("result")
-                    answering.add(asyncio.create_task(self._answer(answer, message)))
                     reading = asyncio.create_task(self._receive())
         finally:
             for task in (reading, *answering):
                 task.cancel()
             await asyncio.gather(reading, *answering, return_exceptions=True)
 
-    async def stop(self) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._stdin.close()
-        # An unconfined child's detached descendants can hold its pipes open.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(self._draining, self._process.wait()), 2)
-
     def _send(self, message: Mapping[str, Any]) -> None:
-        self._stdin.write(json.dumps(message).encode() + b"\n")
+        self._pipe.write(json.dumps(message).encode() + b"\n")
 
     async def _answer(self, answer: Callable[[Any], Awaitable[Json]], message: Json) -> None:
         self._send({**await answer(message["ask"]), "number": message.get("number")})
 
     async def _receive(self) -> Json:
         try:
-            line = await self._stdout.readline()
+            line = await self._pipe.read()
             message = json.loads(line) if line else {"error": await self._last_words()}
         except (ValueError, RecursionError):
             message = None
@@ -88,10 +90,5 @@ class Child:
         return message
 
     async def _last_words(self) -> str:
-        await asyncio.wait([self._draining], timeout=1)
-        lines = self._last_output.decode(errors="replace").strip().splitlines() if self.quote_output else []
+        lines = (await self._pipe.last_output()).strip().splitlines() if self.quote_output else []
         return ": ".join([f"The {self.name} ended before it had finished", *lines[-1:]])
-
-    async def _drain(self, stream: asyncio.StreamReader) -> None:
-        while chunk := await stream.read(2**16):
-            self._last_output = (self._last_output + chunk)[-1000:]

@@ -2,19 +2,20 @@
 
 import asyncio
 import os
+import signal
 import site
 import socket
 import sys
 import sysconfig
 import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from holdgate.errors import ScorerError, UnavailableError
-from holdgate.sandbox.handle import Child
+from holdgate.sandbox.handle import Child, Pipe
 
 MAX_MESSAGE_BYTES = 2**30
 _SYSTEM = (
@@ -37,8 +38,12 @@ class Rules:
     listener: socket.socket | None = None  # a loopback socket for the child to serve on; its port is all it can reach
 
 
+# Starts a child as `confined` does, here or elsewhere.
+Host = Callable[[str, str, Mapping[str, bytes], Rules], AbstractAsyncContextManager[Pipe]]
+
+
 @asynccontextmanager
-async def launch(name: str, job: str, code: Mapping[str, bytes], rules: Rules) -> AsyncIterator[Child]:
+async def confined(name: str, job: str, code: Mapping[str, bytes], rules: Rules) -> AsyncIterator[Pipe]:
     """Run the module `job` beside a fresh, read-only copy of `code`, with an empty folder to write in."""
     with tempfile.TemporaryDirectory(prefix="holdgate-", ignore_cleanup_errors=True) as temporary:
         root = Path(temporary).resolve()
@@ -61,10 +66,10 @@ async def launch(name: str, job: str, code: Mapping[str, bytes], rules: Rules) -
             start_new_session=True,
             limit=MAX_MESSAGE_BYTES,
         )
-        child = Child(name, process, rules.patience)
+        pipe = _Process(process)
         try:
             await _confirm(
-                child,
+                Child(name, pipe, rules.patience),
                 {
                     "job": job,
                     "code": str(copy),
@@ -78,9 +83,47 @@ async def launch(name: str, job: str, code: Mapping[str, bytes], rules: Rules) -
                     "secrets": [str(path) for path in rules.secrets],
                 },
             )
-            yield child
+            yield pipe
         finally:
-            await child.stop()
+            await pipe.stop()
+
+
+@asynccontextmanager
+async def launch(
+    name: str, job: str, code: Mapping[str, bytes], rules: Rules, host: Host = confined
+) -> AsyncIterator[Child]:
+    async with host(name, job, code, rules) as pipe:
+        yield Child(name, pipe, rules.patience)
+
+
+class _Process:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
+        self._last_output = b""
+        self._draining = asyncio.create_task(self._drain(process.stderr))
+
+    def write(self, line: bytes) -> None:
+        self._stdin.write(line)
+
+    async def read(self) -> bytes:
+        return await self._stdout.readline()
+
+    async def last_output(self) -> str:
+        await asyncio.wait([self._draining], timeout=1)
+        return self._last_output.decode(errors="replace")
+
+    async def stop(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._stdin.close()
+        # An unconfined child's detached descendants can hold its pipes open.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(self._draining, self._process.wait()), 2)
+
+    async def _drain(self, stream: asyncio.StreamReader) -> None:
+        while chunk := await stream.read(2**16):
+            self._last_output = (self._last_output + chunk)[-1000:]
 
 
 async def _confirm(child: Child, launch: dict[str, Any]) -> None:
