@@ -89,7 +89,7 @@ def test_a_401_on_every_reflection_is_an_error_and_not_a_plateau(team, provider)
 
 def test_a_provider_that_refuses_everything_is_an_error(team, provider):
     provider.answer = lambda request: Raw(400, "context length exceeded")
-    assert "refused every task call" in team.error("compile", TASK, expect=3)
+    assert "was answered: context length exceeded" in team.error("compile", TASK, expect=3)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from support.provider import Provider, Raw, completion
 
 from holdgate import InputError
+from holdgate.models import catalog
 from holdgate.models import endpoint as endpoints
 from holdgate.models.budget import Budget
 from holdgate.models.endpoint import Endpoints
@@ -140,6 +141,77 @@ def test_refused_and_cut_off_replies_are_marked(ask, provider):
     too_long = Raw(400, {"error": {"code": "context_length_exceeded"}})
     in_turn(provider, too_long, completion("", "content_filter"), completion("ref", "length"), completion(None))
     assert [reply.ending for reply in ask("abcd", concurrency=1)] == ["refused", "refused", "cut_off", "complete"]
+
+
+@pytest.mark.parametrize("model", ["openai/small", "deepseek/deepseek-chat"])
+@pytest.mark.parametrize("finish", ["error", "abort", "network_error", "insufficient_system_resource"])
+def test_a_reply_that_the_provider_broke_off_is_an_outage(ask, provider, monkeypatch, model, finish):
+    monkeypatch.setenv("MY_KEY", "simulated")
+    in_turn(provider, completion("", finish), "fine")
+    assert ask("a", model=model, api_key_env="MY_KEY")[0].text == "fine"
+
+
+@pytest.mark.parametrize(
+    ("answer", "ending"),
+    [
+        (Raw(403, "Your input was flagged"), "refused"),
+        (Raw(200, {"error": {"code": 400, "message": "Over the context length"}}), "refused"),
+        (Raw(200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}), "refused"),
+        (Raw(400, "The input token count exceeds the maximum"), "refused"),
+        (Raw(400, "Could not finish the message because max_tokens was reached"), "cut_off"),
+        (completion("ref", "model_length"), "cut_off"),
+    ],
+)
+def test_a_fault_of_one_row_ends_only_that_row(ask, provider, answer, ending):
+    in_turn(provider, answer)
+    assert ask("a", retries=0)[0].ending == ending
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        Raw(400, "max_tokens is too large: 99999"),
+        Raw(400, "Invalid schema for response_format: In context=()"),
+        Raw(413, {"error": {"code": "rate_limit_exceeded"}}),
+        Raw(429, {"error": {"code": "insufficient_quota"}}),
+    ],
+)
+def test_a_fault_of_the_settings_or_the_account_stops_at_once(ask, provider, answer):
+    in_turn(provider, answer, "never asked for")
+    with pytest.raises(ProviderError, match=f"HTTP {answer.status}: "):
+        ask("a")
+
+
+def test_an_error_is_not_remembered_and_overload_is_waited_out(ask, provider):
+    in_turn(provider, Raw(400, "Against our policy"), *[Raw(529)] * 8, "fine")
+    assert [ask("a")[0].ending, ask("a")[0].text] == ["refused", "fine"]
+
+
+def test_a_reasoning_models_parts_and_tokens(ask, provider):
+    answer = completion([{"type": "thinking", "thinking": []}, {"type": "text", "text": "fine"}], tokens=(10, 5))
+    answer.body["usage"]["total_tokens"] = 915
+    in_turn(provider, answer)
+    [reply] = ask("a")
+    assert (reply.text, reply.input_tokens, reply.output_tokens) == ("fine", 10, 905)
+
+
+def test_a_key_for_a_company_gateway_is_not_sent_to_openai(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-the-gateway")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    with pytest.raises(InputError, match="Give the model an `api_base`"):
+        Endpoints(tmp_path, print).get(ModelPolicy(model="openai/gpt-4.1"))
+
+
+@pytest.mark.parametrize("model", ["bedrock/amazon.nova-pro-v1:0", "vertex_ai/gemini-2.5-flash"])
+def test_prices_of_models_behind_a_cloud(model):
+    assert catalog.price_of(ModelPolicy(model=model)).output > 0
+
+
+def test_a_pace_holds_from_one_step_to_the_next(ask):
+    started = time.monotonic()
+    for text in "abc":
+        ask(text, requests_per_minute=400)
+    assert time.monotonic() - started >= 0.3
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,28 @@ def test_compile_tunes_every_predictor_and_the_app_sends_what_was_graded(team, p
     assert team("diff", TASK, "served", "prompt")["diff"] == ""
 
 
+@pytest.mark.parametrize(
+    ("model", "params", "adapter"),
+    [
+        ("gpt-5-mini", {"max_tokens": 2000}, "xml"),
+        ("gpt-5.1", {"max_completion_tokens": 2000, "temperature": 0.2}, "chat"),
+        ("gpt-4.1-mini", {}, "json"),
+    ],
+)
+def test_the_app_sends_what_was_graded_whatever_dspy_knows_of_the_model(empty, provider, model, params, adapter):
+    source = TWO_STEPS.replace("temperature=0.5", "presence_penalty=0.5")
+    empty.configure(models={"default": {"model": f"openai/{model}", "params": params}})
+    start(empty, source).configure_task(adapter=adapter)
+    propose(empty)
+    empty("gate", TASK)
+    empty("promote", TASK)
+    graded = list(provider.requests)
+    row = next(row for row in read_rows(empty.cases) if row["text"] in json.dumps(graded))
+    empty.served().apply(apps_program(empty, source), api_base=provider.address, api_key="none")(text=row["text"])
+    sent = provider.requests[len(graded) :]
+    assert [request in graded for request in sent] == [True, True]
+
+
 def test_each_predictors_instructions_get_their_turn(team, provider):
     team.configure_task(compile={"max_demos": 0})
     candidate = json.loads(Path(team("compile", TASK)["candidate"]).read_text())

@@ -101,6 +101,30 @@ def test_upstream_faults_are_errors_and_never_answers(server, provider):
     assert server(f"/v1/tasks/{TASK}/run", PARCEL)[1]["error"]["code"] == "unparseable_reply"
 
 
+def test_a_row_that_the_provider_refuses_is_not_worth_sending_again(server, provider):
+    provider.answer = lambda request: Raw(400, "prompt is too long")
+    with pytest.raises(openai.BadRequestError):
+        server.chat(("user", "my parcel"), stream=True)
+
+
+def test_no_call_is_made_for_a_caller_who_has_gone(team, provider):
+    team.configure(models={"default": {"concurrency": 1}})
+    release = threading.Event()
+    provider.answer = lambda request: release.wait(30) and "refund"
+    with serving(team) as server:
+        client = openai.OpenAI(base_url=f"{server.address}/v1", api_key="none", max_retries=0, timeout=0.3)
+        first = threading.Thread(target=server.chat, args=[("user", "first")])
+        first.start()
+        until(lambda: provider.requests)
+        with pytest.raises(openai.APITimeoutError):
+            client.chat.completions.create(model=TASK, messages=[{"role": "user", "content": "gone"}])
+        server("/healthz")
+        release.set()
+        first.join()
+        server.chat(("user", "last"))
+    assert [request["messages"][-1]["content"] for request in provider.requests] == ["first", "last"]
+
+
 def test_bad_requests(server):
     run = f"/v1/tasks/{TASK}/run"
     cases = [

@@ -120,8 +120,14 @@ def write_answer(outputs: Iterable[str], values: Values) -> str:
     return as_text(answer if len(answer) > 1 else next(iter(answer.values())))
 
 
+def after_thinking(reply: str) -> str:
+    """Some servers leave a reasoning model's thoughts at the start of its reply."""
+    text = reply.strip()
+    return text.partition("</think>")[2].strip() if text.startswith("<think>") else text
+
+
 def parse_reply(outputs: Outputs, reply: str | None) -> Values:
-    text = (reply or "").strip()
+    text = after_thinking(reply or "")
     if not text:
         raise ParseError("the reply is empty")
     if len(outputs) == 1:

@@ -52,7 +52,7 @@ class _Ask(Strict):
 class Supervisor:
     def __init__(self, child: Child, gateway: Gateway, routes: Mapping[str, Route], judge: Judge | None) -> None:
         self._child, self._gateway, self._routes, self._judge = child, gateway, routes, judge
-        self._answered: dict[str, bool] = {}
+        self._faults: dict[str, str | None] = {}  # by role: what went wrong with every call so far
 
     async def result_of(self, job: Mapping[str, Any], start: Texts) -> SearchResult:
         """The optimizer's result or, if time runs out first, the best that it had reported."""
@@ -63,9 +63,9 @@ class Supervisor:
         except TimeoutError:
             if not self._gateway.budget.has_answers:
                 raise ProviderError("No model call was answered within the time cap.") from None
-        for role, ever in self._answered.items():
-            if not ever and self._best.outcome == "plateau":
-                raise ProviderError(f"The model {self._routes[role].endpoint.identity} refused every {role} call.")
+        for role, fault in self._faults.items():
+            if fault and self._best.outcome == "plateau":
+                raise ProviderError(f"No {role} call to {self._routes[role].endpoint.identity} was answered", fault)
         return self._best
 
     async def _answer(self, message: Any) -> dict[str, Any]:
@@ -86,8 +86,7 @@ class Supervisor:
         replies = await self._gateway.complete(
             route.endpoint, [route.request(each) for each in ask.requests], [ask.sample]
         )
-        self._answered[ask.role] = self._answered.get(ask.role, False) or any(
-            each.ending != "refused" for each in replies
-        )
+        for each in replies:
+            self._faults[ask.role] = self._faults.get(ask.role, each.fault) and each.fault
         costs = [catalog.cost(route.endpoint.price, each.input_tokens, each.output_tokens) for each in replies]
         return {"replies": [vars(reply) for reply in replies], "costs": costs}

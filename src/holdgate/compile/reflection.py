@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gepa.strategies.instruction_proposal import InstructionProposalSignature
 
-from holdgate.artifact.outputs import as_text
+from holdgate.artifact.outputs import after_thinking, as_text
 from holdgate.artifact.version import Message
 from holdgate.compile.drafts import Draft
 from holdgate.data.rows import Row
@@ -35,6 +35,7 @@ def question(instructions: str, examples: Sequence[object], standing_rules: Sequ
 
 
 def instructions_in(reply: Reply) -> str | None:
-    if reply.ending != "complete" or reply.text.count("```") < 2:
+    text = after_thinking(reply.text)
+    if reply.ending != "complete" or text.count("```") < 2:
         return None
-    return InstructionProposalSignature.output_extractor(reply.text.strip())["new_instruction"] or None
+    return InstructionProposalSignature.output_extractor(text)["new_instruction"] or None

@@ -82,7 +82,10 @@ class Comparison:
         if limit * len(side.marks) < refused() <= limit * total:
             await self._runner.mark(side, range(total))
         if refused() > limit * total:
-            raise UnavailableError(f"The provider refused more than {limit:.0%} of the rows for {side.name}")
+            raise UnavailableError(
+                f"The provider refused more than {limit:.0%} of the rows for {side.name}. If its settings are at "
+                "fault, `holdgate doctor` shows how"
+            )
 
     def _describe(self, test: PairedTest, against: Side) -> Verdict:
         assert test.decision
@@ -105,6 +108,8 @@ class Comparison:
             gain, more = test.what_would_settle()
             more_rows = _round_up(more * len(self._runner.rows) / self._design.total)
             reason += f" If its true gain is about {_roughly(gain)}, {more_rows:,} more rows would probably settle it."
+            if all(mark.failure for side in sides.values() for mark in side.marks_on(chain.from_iterable(seen))):
+                reason += " Neither prompt gave one usable reply, so first try `holdgate doctor`."
         return Verdict(
             verdict=test.decision,
             reason=reason,

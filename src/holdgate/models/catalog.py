@@ -25,7 +25,9 @@ def _catalog() -> dict[str, Any]:
 def _listing(model: str) -> dict[str, Any]:
     provider, _, name = model.partition("/")
     bare = _catalog().get(name, {})
-    return dict(_catalog().get(model) or (bare if bare.get("litellm_provider") == provider else {}))
+    is_theirs = bare.get("litellm_provider", "").startswith(provider)  # as in bedrock_converse
+    listing = _catalog().get(model) or (bare if is_theirs else {})
+    return dict(_catalog().get(listing.get("alias_of", ""), {}) | listing)
 
 
 def price_of(model: ModelPolicy) -> Price | None:
@@ -50,9 +52,11 @@ def cost(price: Price | None, input_tokens: float, output_tokens: float) -> floa
     return None if price is None else (price.input * input_tokens + price.output * output_tokens) / 1e6
 
 
-def constraint_for(model: ModelPolicy, output_count: int) -> Constraint:
+def constraint_for(model: ModelPolicy, output_count: int, *, fits_a_schema: bool) -> Constraint:
     if model.constrain != "auto":
         return model.constrain
+    if not fits_a_schema:
+        return "none"
     if model.is_embedded:
         return "grammar"
     return "schema" if output_count > 1 and _listing(model.model).get("supports_response_schema") else "none"

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import aiohttp
 
-from holdgate.errors import MissingKeyError
+from holdgate.errors import InputError, MissingKeyError
 from holdgate.models import catalog
 from holdgate.models.budget import Budget
 from holdgate.models.embedded import weights
@@ -24,6 +24,8 @@ from holdgate.project.policy import ModelPolicy
 Answer = TypeVar("Answer")
 OPENAI = "https://api.openai.com/v1"
 FIRST_WAIT, MAX_WAIT, MAX_TOTAL_WAIT = 0.25, 30.0, 120.0
+
+_next_start: dict[str, float] = {}  # for the whole process, so that a pace holds across its steps and tasks
 
 
 class Endpoints:
@@ -50,7 +52,7 @@ class Endpoint:
         # The embedded server is fastest with one request at a time, in order, on one cached prefix.
         self.concurrency = 1 if model.is_embedded else model.concurrency
         self._slots = asyncio.Semaphore(self.concurrency)
-        self._next_start, self._has_answered = 0.0, False
+        self._has_answered = False
         self._key = _key_for(model)
         self._transport: Transport | None = None
         self.identity = f"{model.model} at {model.api_base}" if model.api_base else model.model
@@ -74,8 +76,8 @@ class Endpoint:
                     raise self._explain(retries.last, retries.tries) from None
                 raise
             except ProviderError as error:
-                if error.is_refusal:
-                    return Reply("", "refused")
+                if error.ending:
+                    return Reply("", error.ending, error=self._explain(error, 1).detail or error.summary)
                 if not await retries.wait_after(error):
                     raise self._explain(error, retries.tries) from None
 
@@ -114,8 +116,8 @@ class Endpoint:
 
     async def _keep_pace(self) -> None:
         if self.model.requests_per_minute:
-            start = max(self._next_start, time.monotonic())
-            self._next_start = start + 60 / self.model.requests_per_minute
+            start = max(_next_start.get(self.identity, 0.0), time.monotonic())
+            _next_start[self.identity] = start + 60 / self.model.requests_per_minute
             await asyncio.sleep(start - time.monotonic())
 
     async def _in_time(self, answer: Awaitable[Answer]) -> Answer:
@@ -165,7 +167,7 @@ class _Retries:
     async def wait_after(self, error: ProviderError) -> bool:
         """Wait for the next try, or say that there will be none."""
         self.tries, self.last = self.tries + 1, error
-        self._failures += error.status != 429  # being told to slow down is bounded by time, not count
+        self._failures += error.status not in (429, 529)  # being told to slow down is bounded by time, not count
         wait = _wait(self.tries, error.retry_after)
         self._waited += wait
         if not error.may_pass or self._failures > self._allowed or self._waited > MAX_TOTAL_WAIT * bool(self._allowed):
@@ -177,6 +179,12 @@ class _Retries:
 def _key_for(model: ModelPolicy) -> str | None:
     # OpenAI's key goes to another address only when policy says so.
     is_openai = model.model.startswith("openai/") and model.api_base in (None, OPENAI)
+    elsewhere = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
+    if is_openai and not model.api_base and elsewhere not in ("", OPENAI):
+        raise InputError(
+            f"OPENAI_BASE_URL is set, so {model.model} may not be meant to go to OpenAI, and addresses come only from "
+            f"holdgate.yaml. Give the model an `api_base` there, with `api_key_env`; OpenAI's own is {OPENAI}."
+        )
     variable = model.api_key_env or ("OPENAI_API_KEY" if is_openai else None)
     if variable is None:
         return None

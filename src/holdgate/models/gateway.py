@@ -72,7 +72,8 @@ class Gateway:
                     return
                 try:
                     replies[key] = await endpoint.call(request, self.budget)
-                    self._cache.put(key, replies[key])
+                    if not replies[key].error:  # that cost nothing, and its cause may be mended by the next run
+                        self._cache.put(key, replies[key])
                     self._on_reply()
                 except HoldgateError as error:
                     errors.append(error)  # calls in flight are paid for, so they finish and are kept

@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from holdgate.artifact.outputs import Values
+from holdgate.artifact.outputs import Values, after_thinking
 from holdgate.artifact.version import Version
 from holdgate.errors import ParseError, UnavailableError
 
 Ending = Literal["complete", "cut_off", "refused"]
+# Providers share no error codes, so their words are all that there is to go by.
+_TOO_LONG = ("context", "too long", "too large", "token count", "prompt length")
+_FILTERED = ("filter", "policy", "safety", "flagged", "moderation")
+_NOT_THE_ROW = ("rate limit", "invalid schema", "max tokens is too large")
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,16 @@ class Reply:
     output_tokens: int = 0
     seconds: float = 0.0
     tool_calls: Sequence[dict[str, Any]] = ()
+    error: str = ""  # if the provider answered with one in place of a reply; it may quote the request
+
+    @property
+    def fault(self) -> str | None:
+        """Why there is no answer at all, right or wrong."""
+        if self.ending == "refused":
+            return self.error or "the provider refused it"
+        if self.ending == "cut_off" and not after_thinking(self.text):
+            return "the reply was cut off before any answer, so raise the model's limit on tokens under `params`"
+        return None
 
     def whole_text(self) -> str:
         """Raises ParseError for a reply that did not finish, however well its beginning parses."""
@@ -45,14 +59,19 @@ class ProviderError(UnavailableError):
     @property
     def may_pass(self) -> bool:
         """Whether the same request could succeed later."""
-        return self.status in (0, 408, 409, 429) or self.status >= 500
+        is_unpaid = "insufficient_quota" in self.detail
+        return not is_unpaid and (self.status in (0, 408, 409, 429) or self.status >= 500)
 
     @property
-    def is_refusal(self) -> bool:
-        """Whether the provider turned down this one row, as too long or filtered."""
+    def ending(self) -> Ending | None:
+        """What became of this one row, if the fault lies with it and not with the provider or the settings."""
         detail = self.detail.lower().replace("_", " ")
-        causes = ("context", "too long", "too large", "filter", "policy", "safety", "flagged", "moderation")
-        return self.status == 413 or (self.status in (400, 422) and any(cause in detail for cause in causes))
+        if any(cause in detail for cause in _NOT_THE_ROW):
+            return None
+        if self.status == 400 and "could not finish the message" in detail:
+            return "cut_off"
+        causes = {400: _TOO_LONG + _FILTERED, 422: _TOO_LONG + _FILTERED, 403: ("flagged", "moderation")}
+        return "refused" if self.status == 413 or any(each in detail for each in causes.get(self.status, ())) else None
 
 
 class BudgetSpentError(UnavailableError):
@@ -83,21 +102,36 @@ def completion_of(reply: Reply) -> dict[str, Any]:
 def read_completion(body: Any, seconds: float) -> Reply:
     """A reply from a chat completion in the OpenAI format."""
     try:
+        if isinstance(error := body.get("error"), dict) and isinstance(error.get("code"), int):  # as OpenRouter does
+            raise ProviderError(f"answered with error {error['code']}", str(error), error["code"])
         choice, usage = body["choices"][0], body.get("usage") or {}
-        text, finish = choice["message"].get("content") or "", choice.get("finish_reason")
-        if finish == "error":
-            raise ValueError
-        ending: Ending = "cut_off" if finish == "length" else "complete"
-        if finish == "content_filter" or choice["message"].get("refusal"):
-            ending = "refused"
-        tokens = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
+        ending = _ending_of(choice)
+        message = (choice.get("message") or {}) if ending == "refused" else choice["message"]
+        text = message.get("content") or ""
+        if isinstance(text, list):
+            text = "".join(part["text"] for part in text if part["type"] == "text")
+        sent, written, total = (int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion", "total"))
         return Reply(
             str.encode(text, errors="replace").decode(),
-            ending,
+            "refused" if message.get("refusal") else ending,
             str(body.get("model")),
-            *tokens,
+            sent,
+            max(written, total - sent),  # some providers count reasoning only in the total
             seconds,
-            list(choice["message"].get("tool_calls") or ()),
+            list(message.get("tool_calls") or ()),
         )
-    except (KeyError, IndexError, TypeError, AttributeError, ValueError):
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError):
         raise ProviderError("answered with something that is not a chat completion", str(body)) from None
+
+
+def _ending_of(choice: dict[str, Any]) -> Ending:
+    finish = str(choice.get("finish_reason"))
+    if finish.startswith("content_filter"):
+        return "refused"
+    if finish.endswith("length"):
+        return "cut_off"
+    # litellm says `stop` for a reason that it does not know, and keeps the provider's own beside it.
+    native = str((choice.get("provider_specific_fields") or {}).get("native_finish_reason", finish))
+    if any(word in native.lower() for word in ("error", "abort", "insufficient")):
+        raise ProviderError("broke off its reply", native)
+    return "complete"

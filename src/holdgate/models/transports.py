@@ -137,7 +137,7 @@ def _import_litellm() -> ModuleType:
     warnings.filterwarnings("ignore", module="pydantic")  # about litellm's own types, and no user can act on them
     import litellm
 
-    litellm.suppress_debug_info = True
+    litellm.suppress_debug_info = litellm.disable_hf_tokenizer_download = True
     return litellm
 
 

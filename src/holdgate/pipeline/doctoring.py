@@ -82,6 +82,8 @@ async def _model(project: Project, model: ModelPolicy, progress: Progress) -> st
                 error.status, "`api_base`"
             )
             raise ProviderError(f"{error}. Check its {fix}.") from None
+    if reply.fault:
+        raise ProviderError(f"{model.model} gave no answer", reply.fault)
     return f"{reply.model} answered in {reply.seconds:.2f} s"
 
 

@@ -63,7 +63,9 @@ def as_written(task: Task) -> Version:
         instructions="",
         invariants=prompt.invariants,
         params=task.model.params,
-        constraint="none" if program else catalog.constraint_for(task.model, len(task.outputs)),
+        constraint="none"
+        if program
+        else catalog.constraint_for(task.model, len(task.outputs), fits_a_schema=_fits_a_schema(task)),
         input_types=policy.input_types,
         written=text_digest(prompt.texts),
         predictors=dict(prompt.texts) if program else {},
@@ -75,6 +77,13 @@ def as_written(task: Task) -> Version:
     except ValueError as error:
         raise InputError(f"{task.file(PROMPT_FILE)}: {error}.") from None
     return version
+
+
+def _fits_a_schema(task: Task) -> bool:
+    """The schema for several outputs allows only plain values in a list, so it would forbid any other answer."""
+    lists = [name for name, output in task.outputs.items() if output.type == "list" and len(task.outputs) > 1]
+    items = (item for name in lists for row in visible_rows(task) for item in row.expected[name] or ())
+    return all(isinstance(item, str | int | float) for item in items)
 
 
 def _program_of(task: Task, entry: str) -> tuple[Program, WrittenPrompt]:

@@ -27,10 +27,20 @@ def adapter_named(name: str) -> Any:
     return {"xml": dspy.XMLAdapter, "chat": dspy.ChatAdapter}[name](use_json_adapter_fallback=False)
 
 
+class _PlainChat(dspy.LM):  # type: ignore[misc]
+    """DSPy shapes a request by what it believes a model can do, which gate and app must agree on."""
+
+    supports_function_calling = supports_reasoning = supports_response_schema = False
+    supported_params = supported_tool_result_media = frozenset[str]()
+
+
 def language_model(model: str, params: dict[str, Any], **connection: Any) -> Any:
     """Chat completions with no cache. The embedded model is an OpenAI-compatible endpoint like any other."""
     name = f"openai/{model}" if model.startswith("local/") else model
-    return dspy.LM(name, model_type="chat", cache=False, **{**params, **connection})
+    lm = _PlainChat(name, model_type="chat", cache=False, **connection)
+    # Not through the constructor, which turns down limits that reasoning models accept and the gate has used.
+    lm.kwargs = params | {name: value for name, value in lm.kwargs.items() if value is not None}
+    return lm
 
 
 def with_texts(program: Any, version: Version) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from holdgate.artifact.outputs import after_thinking
 from holdgate.artifact.version import Message
 from holdgate.errors import ScorerError
 from holdgate.scorers.metric import Answer
@@ -82,7 +83,7 @@ class Judge:
 
 
 def _read(reply: str | None) -> Judgement | None:
-    found = re.search(r"\{.*\}", reply or "", re.DOTALL)
+    found = re.search(r"\{.*\}", after_thinking(reply or ""), re.DOTALL)
     try:
         verdict = json.loads(found[0] if found else "")
         value = float(verdict["score"])

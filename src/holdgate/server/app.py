@@ -71,7 +71,8 @@ def serve(project: Project, store: str | None, host: str, port: int, announce: C
     app.cleanup_ctx.append(lifetime)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     options: dict[str, Any] = {"access_log": None, "print": None, "shutdown_timeout": _SHUTDOWN_SECONDS}
-    web.run_app(app, sock=listener, loop=uvloop.new_event_loop(), **options)
+    # A call whose caller has gone would still be paid for, and would keep others waiting.
+    web.run_app(app, sock=listener, handler_cancellation=True, loop=uvloop.new_event_loop(), **options)
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -96,6 +97,8 @@ def _application(routes: Routes, client: Client, token: str) -> web.Application:
             response.headers.extend((name, error.headers[name]) for name in ("Allow",) if name in error.headers)
         except HoldgateError as error:
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+            if isinstance(error, ProviderError) and error.ending == "refused":
+                status = 400  # so that the caller does not send it again
             response = _error(status, error.code, error.summary if isinstance(error, ProviderError) else str(error))
         task = request[PROMPT].content.task if PROMPT in request else ""
         seconds.labels(request.match_info.route.name or "", task, response.status).observe(
