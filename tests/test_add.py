@@ -2,6 +2,8 @@ import io
 import json
 import os
 from collections import Counter
+from datetime import date, datetime
+from itertools import count
 
 import openpyxl
 import pyarrow
@@ -9,6 +11,9 @@ import pytest
 from pyarrow import parquet
 from support import routing
 from support.team import TASK, read_rows, write_rows
+
+from holdgate import InputError
+from holdgate.data.table import read_table
 
 ROWS = routing.rows(60)
 ROWS[0]["text"] = 'Café, "quoted"; and\na second line'
@@ -122,7 +127,10 @@ def test_files_as_people_save_them(empty, name, content):
         ("a.csv", as_csv() + '"never closed,refund\n', "line 63: broken CSV"),
         ("a.csv", as_csv() + "no label,\n", "line 63: intent is empty"),
         ("a.csv", "text,intent,Text\na,b,c\n", "line 2: a column appears twice"),
-        ("a.csv", "text;intent\na;1,5\nb;2\n", "line 2: intent is '1,5'"),
+        ("a.csv", 'text,intent\na,"1,5"\nb,2\n', "line 2: intent is '1,5'"),
+        ("a.csv", "text;intent\na;1,500\nb;2\n", "line 2: intent is '1,500'"),
+        ("a.csv", "text,intent\na,1\nb,2\nc,3\nd,4\ne,5\nTotal,15", "line 7: intent is the sum of the rows above"),
+        ("a.tsv", 'text\tintent\n"So\ta\nwhat\tb\nnow"\tc', "line 2: broken CSV"),
         ("a.csv", "text,intent\n" + "a,1\n" * 20 + "b,#REF!\n", "line 22: intent is '#REF!', where the rest are"),
         ("a.csv", as_csv() + "Exported on Monday\n", "line 63: 1 cells under 2 headers"),
         ("a.csv", "", "no rows"),
@@ -135,7 +143,7 @@ def test_files_as_people_save_them(empty, name, content):
         ("a.json", "[1]", "row 1: expected an object"),
         ("a.pdf", "x", "expected a file that ends in"),
     ],
-    ids=range(18),
+    ids=count(),
 )
 def test_a_broken_file_gets_one_clear_message(empty, name, content, message):
     assert message in empty.refusal(*add_file(empty, name, content))
@@ -159,6 +167,55 @@ def test_parquet_and_workbooks(empty, kind):
     assert "Keep one" in empty.refusal(*add_file(empty, "two.xlsx", workbook(May=grid, June=grid)))
     empty(*add_file(empty, f"a.{kind}", workbook(Notes=[["x"]], May=grid) if kind == "xlsx" else data.getvalue()))
     assert sorted((row for side in sides(empty) for row in side), key=str) == sorted(ROWS, key=str)
+
+
+def test_decimal_commas_give_the_same_task_and_the_same_outcomes(empty):
+    clean = "text,intent\n" + "".join(f"Pay {n}.5 {n * 'x'},{n}.{n}\n" for n in range(30))
+    local = "text;intent\n" + "".join(f"Pay {n}.5 {n * 'x'};{n},{n}\n" for n in range(30))
+    empty("add", "clean", *add_file(empty, "clean.csv", clean)[2:])
+    empty("add", "told", *add_file(empty, "told.tsv", local.replace(";", "\t"))[2:], "--types", "intent=number")
+    assert empty(*add_file(empty, "local.csv", local))["outputs"] == {"intent": {"type": "number"}}
+    assert (
+        len({(empty.root / f"evals/heldout/{name}/cases.jsonl").read_text() for name in ("clean", "told", TASK)}) == 1
+    )
+
+    assert empty("outcomes", TASK, "--data", "../local.csv").items() >= {"sampled": 30, "unusable": 0}.items()
+    assert empty("outcomes", TASK, "--data", "../clean.csv")["repeated"] == 30
+    add_file(empty, "doubtful.csv", "text;intent\na;1,500")
+    assert "line 2: intent is '1,500'" in empty.refusal("outcomes", TASK, "--data", "../doubtful.csv")
+
+
+def test_cells_are_read_as_a_person_sees_them(tmp_path):
+    def read(change):
+        sheet = (book := openpyxl.Workbook()).active
+        sheet.append(["text", "day", "at", "code", "group", "note"])
+        sheet.append(["a_x000D_\nb", date(2024, 3, 5), datetime(2024, 3, 5), 2134, "one", "=1+1"])
+        sheet.append(["c", date(2024, 3, 6), datetime(2024, 3, 5, 9), 7, None, "#N/A"])
+        sheet["D2"].number_format = "00000"
+        sheet.merge_cells("E2:E3")
+        sheet["A3"] = change
+        book.save(tmp_path / "a.xlsx")
+        return [[*each.cells.values()][:5] for each in read_table(tmp_path / "a.xlsx", ["text", "day"])]
+
+    assert read("c") == [
+        ["a\nb", "2024-03-05", "2024-03-05T00:00:00", "02134", "one"],
+        ["c", "2024-03-06", "2024-03-05T09:00:00", 7, "one"],
+    ]
+    for cell, fault in (("#N/A", "the error #N/A"), ("=A2", "a formula that was never calculated")):
+        with pytest.raises(InputError, match=f"row 3: text holds {fault}"):
+            read(cell)
+
+    columns = {"price": pyarrow.array([19.99], "float32"), "day": [datetime(2024, 3, 5)], "raw": [b"\xff"]}
+    parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet", ["day"])[0].cells == {"price": 19.99, "day": "2024-03-05", "raw": "\\xff"}
+
+
+def test_no_schema_forbids_the_right_answer(empty):
+    empty.configure(models={"default": {"model": "openai/gpt-4.1-mini"}})
+    for name, item, has_schema in (("plain", "a", True), ("nested", {"sku": "a"}, False)):
+        data = write_rows(empty.root.parent / "rows.jsonl", [{**row, "items": [item]} for row in ROWS])
+        empty("add", name, "--data", data, "--inputs", "text", "--outputs", "intent,items")
+        assert ("response_format" in empty("export", name, "prompt")) == has_schema
 
 
 def test_limits(empty):

@@ -8,13 +8,12 @@ from contextlib import suppress
 from typing import cast, get_args
 
 from holdgate.artifact.inputs import InputType, read_input
-from holdgate.artifact.outputs import NUMBER, Output, OutputType, as_text, is_blank
+from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank
+from holdgate.data import numbers
 from holdgate.data.table import Record
 from holdgate.errors import InputError
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
-_COMMA_NUMBER = re.compile(r"-?\d[\d. \u00a0\u202f]*,[\d,]*\d(\.\d+)?", re.ASCII)
-_MOSTLY = 0.9
 _MAX_LABELS, _MAX_LABEL_LENGTH = 200, 80
 
 
@@ -28,12 +27,15 @@ def infer_output(records: Sequence[Record], name: str, declared: OutputType | No
         blank = next(record for record in records if is_blank(record.cells.get(name)))
         raise InputError(f"{blank.place}: {name} is empty. Give the row its answer, or remove it.")
 
+    if declared in (None, "number"):
+        numbers.read_decimal_commas(filled, name, is_number=bool(declared))
+        numbers.refuse_a_total(filled, name)
+    if declared is None:
+        numbers.refuse_doubtful_numbers(filled, name)
     counts = Counter(as_text(record.cells[name]).strip() for record in filled)
     labels: dict[str, str] = {}
     for text, _ in counts.most_common():
         labels.setdefault(text.casefold(), text)
-    if declared is None:
-        _refuse_doubtful_numbers(filled, name, counts)
     kind = declared or _kind(counts, len(labels))
     return Output(kind, tuple(sorted(labels.values())) if kind == "enum" else (), optional)
 
@@ -68,15 +70,3 @@ def _is_list(text: str) -> bool:
         return text.startswith("[") and Output("list").read(text) is not None
     except ValueError:
         return False
-
-
-def _refuse_doubtful_numbers(records: Sequence[Record], name: str, counts: Counter[str]) -> None:
-    """One stray cell, such as n/a or a total's label, must not quietly turn a column of numbers into text."""
-    numbers = sum(count for text, count in counts.items() if NUMBER.fullmatch(text) or _COMMA_NUMBER.fullmatch(text))
-    for record in records if numbers >= _MOSTLY * counts.total() else ():
-        if not NUMBER.fullmatch(text := as_text(record.cells[name]).strip()):
-            doubt = "the comma could mark decimals, thousands or a list" if "," in text else "the rest are numbers"
-            raise InputError(
-                f"{record.place}: {name} is {text[:40]!r}, where {doubt}. "
-                f"Write numbers like 1234.5, or pass `--types {name}=text` or `{name}=enum`."
-            )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from holdgate.artifact.inputs import InputType, read_input
 from holdgate.artifact.outputs import Outputs, Values, as_text, is_blank
+from holdgate.data import numbers
 from holdgate.data.table import Record, read_table
 from holdgate.errors import InputError
 from holdgate.scorers.metric import Answer
@@ -93,6 +94,15 @@ class Fields:
 
     def read(self, path: Path) -> list[Row]:
         return self.rows(read_table(path, self.required))
+
+    def take_in(self, path: Path) -> list[Record]:
+        """The records of a file that a person brings, rather than one of the project's own."""
+        records = read_table(path, self.required)
+        for name, output in self.outputs.items():
+            if output.type == "number":
+                numbers.read_decimal_commas(records, name, is_number=True)
+                numbers.refuse_a_total(records, name)
+        return records
 
     def _row(self, record: Record, secret: bool) -> Row:
         cells, inputs, expected = record.cells, {}, {}

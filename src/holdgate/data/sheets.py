@@ -1,20 +1,30 @@
-"""Parquet files and workbooks as rows of plain JSON values."""
+"""Parquet files and workbooks as rows of plain JSON values, each as a person sees it in the cell."""
 
 import io
 import math
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date, time
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Any
 
 from holdgate import files
 from holdgate.errors import InputError
 
+Rows = list[list[Any]]
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
 
-def parquet_rows(data: bytes, path: Path) -> list[list[Any]]:
+
+class Uncomputed(str):
+    """A cell whose formula failed, or has never been calculated."""
+
+
+def parquet_rows(data: bytes, path: Path) -> Rows:
     """The header, and then the rows."""
+    import pyarrow
     from pyarrow import parquet
 
     with _explained(path, "Parquet"):
@@ -23,20 +33,83 @@ def parquet_rows(data: bytes, path: Path) -> list[list[Any]]:
             path, sum(file.metadata.row_group(each).total_byte_size for each in range(file.num_row_groups))
         )
         table = file.read()
-        columns = (map(_plain, column.to_pylist()) for column in table.columns)
-        return [table.column_names, *map(list, zip(*columns, strict=True))]
+        # By way of text, so that 19.99 does not become 19.989999771118164.
+        columns = (
+            each.cast("string").cast("float64") if pyarrow.types.is_float32(each.type) else each
+            for each in table.columns
+        )
+        return _plain_rows([table.column_names, *map(list, zip(*(each.to_pylist() for each in columns), strict=True))])
 
 
-def workbook_rows(data: bytes, path: Path) -> dict[str, list[list[Any]]]:
+def workbook_rows(data: bytes, path: Path) -> dict[str, Rows]:
     """Each sheet's rows. A formula gives the value that was last computed for it."""
+    with _explained(path, "xlsx"):
+        archive, book = zipfile.ZipFile(io.BytesIO(data)), {}
+        files.check_size(path, sum(each.file_size for each in archive.infolist()))
+        for number, sheet in enumerate(_sheets(data, data_only=True)):
+            source = archive.read(sheet._worksheet_path)  # a sheet that is streamed does not tell its merged cells
+            rows = [list(map(_shown, row)) for row in sheet.iter_rows()]
+            if _FORMULA.search(source):
+                _mark_uncomputed(rows, _sheets(data, data_only=False)[number])
+            for merged in _MERGED.findall(source):
+                _fill_down(rows, merged.decode())
+            book[sheet.title] = _plain_rows(rows)
+        return book
+
+
+def _sheets(data: bytes, *, data_only: bool) -> list[Any]:
     import openpyxl
 
-    with _explained(path, "xlsx"):
-        files.check_size(path, sum(each.file_size for each in zipfile.ZipFile(io.BytesIO(data)).infolist()))
-        sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
-        for sheet in sheets:
-            sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
-        return {sheet.title: [list(map(_plain, row)) for row in sheet.iter_rows(values_only=True)] for sheet in sheets}
+    sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=data_only).worksheets
+    for sheet in sheets:
+        sheet.reset_dimensions()  # some programs write a wrong size, which would cut rows off
+    return list(sheets)
+
+
+def _shown(cell: Any) -> Any:
+    value = cell.value
+    if cell.data_type == "e":
+        return Uncomputed(value)
+    if cell.data_type == "str":  # a formula that gave empty text
+        return ""
+    if isinstance(value, str):
+        return value.replace("_x000D_\n", "\n").replace("_x000D_", "\n")  # how Excel writes a carriage return
+    if type(value) is int and re.fullmatch("00+", cell.number_format):
+        return str(value).zfill(len(cell.number_format))
+    return value
+
+
+def _mark_uncomputed(rows: Rows, formulas: Any) -> None:
+    for row, cells in zip(rows, formulas.iter_rows(), strict=True):
+        for column, cell in enumerate(cells):
+            if cell.data_type == "f" and row[column] is None:
+                row[column] = Uncomputed()
+
+
+def _fill_down(rows: Rows, merged: str) -> None:
+    """A cell that spans several rows speaks for each of them."""
+    from openpyxl.utils import coordinate_to_tuple
+
+    (top, column), (bottom, _) = map(coordinate_to_tuple, merged.split(":"))
+    spanned = rows[top - 1 : bottom]
+    for row in spanned[1:] if spanned and len(spanned[0]) >= column else ():
+        if any(cell is not None for cell in row):
+            row.extend([None] * (column - len(row)))
+            row[column - 1] = spanned[0][column - 1]
+
+
+def _plain_rows(rows: Rows) -> Rows:
+    """Both formats store a date as its midnight, so a column with no other time of day holds dates."""
+    timed = {
+        column
+        for row in rows
+        for column, cell in enumerate(row)
+        if isinstance(cell, datetime) and (cell.tzinfo or cell.time() != time())
+    }
+    return [
+        [_plain(cell.date() if isinstance(cell, datetime) and column not in timed else cell) for column, cell in cells]
+        for cells in map(enumerate, rows)
+    ]
 
 
 def _plain(value: Any) -> Any:
@@ -49,7 +122,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bytes):
-        return value.decode()
+        return value.decode(errors="backslashreplace")
     return value if isinstance(value, str | int | float | None) else str(value)
 
 

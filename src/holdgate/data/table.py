@@ -26,6 +26,10 @@ class Record:
     cells: Values
 
 
+class AmongSemicolons(str):
+    """A cell with a comma, from a file that is separated by semicolons."""
+
+
 def read_table(path: Path, columns: Sequence[str]) -> list[Record]:
     """Headers match `columns` whatever their case or stray spaces, and take that spelling."""
     readers = {".csv": _csv, ".tsv": _csv, ".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines}
@@ -131,7 +135,13 @@ def _workbook(data: bytes, path: Path, columns: Sequence[str]) -> Found:
         raise InputError(f"{path}: the sheets {fitting} all have these columns. Keep one.")
     name, index, header = _find_header({name: book[name] for name in fitting or book}, path, columns)
     rows = ((f"{path}, sheet {name}, row {number}", cells) for number, cells in enumerate(book[name], 1))
-    return _under(header, islice(rows, index + 1, None), "")
+    wanted = set(map(_plain, columns))
+    for place, row in _under(header, islice(rows, index + 1, None), ""):
+        for column, cell in row.items():
+            if isinstance(cell, sheets.Uncomputed) and _plain(column) in wanted:
+                fault = f"the error {cell}" if cell else "a formula that was never calculated"
+                raise InputError(f"{place}: {column} holds {fault}. Mend it in a spreadsheet, and save again.")
+        yield place, row
 
 
 def _csv(data: bytes, path: Path, columns: Sequence[str]) -> Found:
@@ -143,7 +153,10 @@ def _csv(data: bytes, path: Path, columns: Sequence[str]) -> Found:
         nonlocal line
         reader = csv.reader(_lines(data, path), delimiter=delimiter, strict=True)
         for cells in reader:
-            yield f"{path}, line {line}", cells
+            if delimiter == "\t" and reader.line_num > line and _swallows_rows(cells):
+                raise csv.Error("a quote that opens here seems to swallow the rows below")
+            marked = [AmongSemicolons(cell) if "," in cell else cell for cell in cells] if delimiter == ";" else cells
+            yield f"{path}, line {line}", marked
             line = reader.line_num + 1
 
     try:
@@ -155,6 +168,11 @@ def _csv(data: bytes, path: Path, columns: Sequence[str]) -> Found:
         )
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: broken CSV ({error}). Check that row's quotes.") from None
+
+
+def _swallows_rows(cells: list[str]) -> bool:
+    """Much TSV is written with no quoting, so two stray quotes can make one row of several that are each whole."""
+    return all(line.count("\t") == len(cells) - 1 > 0 for line in "\t".join(cells).split("\n"))
 
 
 def _lines(data: bytes, path: Path) -> Iterator[str]:

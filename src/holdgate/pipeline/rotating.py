@@ -19,7 +19,7 @@ def rotate(task: Task, data: Path, progress: Progress) -> dict[str, Any]:
     """The old rows are retired beside the new. They stay out of compile/, and can never count as fresh."""
     old, history = HeldOut.locked(task), state.history_of(task)
     inputs, retired = task.policy.inputs, task.cases_file.with_name("retired")
-    offered = task.fields.read(data)
+    offered = task.fields.rows(task.fields.take_in(data))
     used = [*old.rows, *state.visible_rows(task)]
     for path in state.retired_files(task):
         records = [

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from holdgate import clock, files
 from holdgate.artifact.outputs import as_text, is_blank
 from holdgate.data.rows import Row
-from holdgate.data.table import Record, read_table
+from holdgate.data.table import Record
 from holdgate.errors import InputError
 from holdgate.project.layout import Project, Task
 from holdgate.serve.outcomes import FORMAT, Kind, Line, Outcomes, append_to, lines_of
@@ -82,7 +82,7 @@ class Book:
     def take_in(self, data: Path, kind: Kind) -> dict[str, int]:
         """A row's id comes from its content, so a file that is given twice counts once."""
         fields = self._task.fields
-        records = read_table(data, fields.required)
+        records = fields.take_in(data)
         if missing := [name for name in fields.required if not any(name in record.cells for record in records)]:
             raise InputError(f"{data}: no row has the field {missing[0]!r}.")
         known, lines = {(outcome.id, outcome.kind) for outcome in self.outcomes}, {}
