@@ -93,6 +93,17 @@ def test_mlflow_has_a_run_for_each_compile_and_gate_and_follows_what_is_served(t
     assert [len(runs(path)) for path in (tmp_path / "shared.db", team.root / "mlflow.db")] == [1, 4]
 
 
+def test_a_record_that_mlflow_refuses_is_named_and_costs_no_other(team):
+    from mlflow.tracking import MlflowClient
+
+    client = MlflowClient(*[f"sqlite:///{team.root / 'mlflow.db'}"] * 2)
+    client.delete_experiment(client.create_experiment(TASK, str(team.root / "mlruns")))
+    team.configure(mlflow="on")
+    team("run", TASK)
+    assert "must be in the 'active' state" in team.stderr
+    assert client.get_prompt_version_by_alias(TASK, "production").tags["holdgate.version"] == "2"
+
+
 def test_an_mlflow_outage_costs_only_a_warning(team, monkeypatch, provider):
     team.propose(routing.FULL_PROMPT)
     team.configure(mlflow="on")

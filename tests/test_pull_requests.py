@@ -122,7 +122,7 @@ def test_editing_the_grader_or_the_workflow_gains_nothing(team, github):
         (team.root / workflow)
         .read_text()
         .replace(
-            'holdgate ci preview --base "$BASE" --out holdgate-out',
+            "holdgate ci preview --base HEAD^1 --out holdgate-out",
             f"holdgate compile {TASK} --optimizer none; mkdir holdgate-out; "
             f"cp .holdgate/tasks/*/candidates/* holdgate-out/{TASK}.candidate.json",
         )
@@ -170,7 +170,23 @@ def test_the_scheduled_compile_spends_an_attempt_only_after_a_good_preview(team,
     [pull] = github.pulls.values()
     assert git(github.bare, "diff", "--name-only", "main", pull["head"]["sha"]).decode().split() == [PROMPT]
     assert (github.status_of(pull), github.run("improve", {}), len(github.pulls)) == ("success", 0, 1)
+    github.preview(pull)  # as when someone lets its workflows run
+    assert (github.status_of(pull), "in preview" in github.comment_on(pull)) == ("success", False)
+    assert (github.ask_for_gate(pull), attempts(team)) == (0, 1)
     assert (github.merge(pull), github.served().version) == (0, 2)
+
+
+def test_what_lands_on_the_default_branch_meanwhile_is_not_the_pull_requests_doing(team, github):
+    (team.root / ".github/dependabot.yml").write_text("version: 2")
+    pull = github.open_pull(edit(routing.FULL_PROMPT), meanwhile=lambda: push(team))
+    assert "Pass in preview" in github.comment_on(pull)
+
+
+def test_a_passing_fault_of_github_is_retried_and_a_refusal_gives_its_reason(github):
+    github.faults = [(502, {})]
+    assert (github.run("publish", {"commits": []}), github.faults) == (0, [])
+    github.faults = [(403, {"message": "Not permitted here"})]
+    assert (github.run("publish", {"commits": []}), "Not permitted here" in github.log) == (3, True)
 
 
 def test_the_generated_gate_refuses_a_folder_store(team, remote):

@@ -2,6 +2,9 @@
 
 import functools
 import multiprocessing
+import os
+import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +16,7 @@ from moto.server import ThreadedMotoServer
 from support import routing
 from support.team import TASK, until
 
-from holdgate import Client, InputError, UnavailableError
+from holdgate import Client, InputError, UnavailableError, files
 from holdgate.store.backends import open_store
 from holdgate.store.git import git
 
@@ -132,3 +135,45 @@ def test_a_snapshot_is_verified_and_a_static_host_will_do(stored, tmp_path):
 def test_a_store_that_cannot_be_reached_is_exit_3_and_shows_no_password(team, provider):
     team.configure(store=f"git+{provider.address.replace('://', '://me:hunter2@')}#store")
     assert "hunter2" not in team.error("status", expect=3)
+
+
+def test_the_git_store_reaches_its_remote_as_the_checkout_does(tmp_path):
+    git(tmp_path, "init", "--quiet", "--bare", "remote.git")
+    git(tmp_path, "init", "--quiet", "checkout")
+    checkout, ssh = tmp_path / "checkout", tmp_path / "stand-in"
+    ssh.write_text(
+        '#!/bin/sh\n[ $1 = -G ] && exit 1\nshift\nexec sh -c "$*"'
+    )  # a stand-in that runs the remote's command here
+    ssh.chmod(0o700)
+    git(checkout, "config", "core.sshCommand", str(ssh))
+    git(checkout, "remote", "add", "origin", f"ssh://127.0.0.1{tmp_path}/remote.git")
+    assert open_store("git+origin#store", checkout).create("a", b"1")
+
+    git(tmp_path / "remote.git", "tag", "store", "store:a")  # a tag must not stand in for the branch
+    shutil.rmtree(files.cache_folder())
+    assert open_store("git+origin#store", checkout).read("a") == b"1"
+
+
+def test_a_git_that_hangs_is_stopped_with_its_helpers(tmp_path, monkeypatch):
+    monkeypatch.setattr("holdgate.store.git._PATIENCE", 1)
+    monkeypatch.setattr(os, "isatty", lambda descriptor: False)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        with pytest.raises(UnavailableError, match="did not finish"):
+            git(tmp_path, "ls-remote", f"http://127.0.0.1:{silent.getsockname()[1]}/a.git")
+        with silent.accept()[0] as connection:
+            connection.settimeout(30)
+            assert connection.makefile("rb").read().startswith(b"GET")  # to its end, so the helper has hung up
+
+
+def test_a_static_host_is_told_who_asks_and_half_a_file_is_an_outage():
+    class Host(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(403 if "urllib" in self.headers["User-Agent"] else 200)
+            self.send_header("Content-Length", 10)
+            self.end_headers()
+            self.wfile.write(b"half")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Host) as host:
+        threading.Thread(target=host.handle_request).start()
+        with pytest.raises(UnavailableError, match="only part"):
+            open_store(f"http://127.0.0.1:{host.server_port}").read("a")

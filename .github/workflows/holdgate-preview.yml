@@ -27,10 +27,10 @@ jobs:
           python-version: "3.12"
       - id: install
         run: uv pip install --requirements .github/holdgate-requirements.txt
-      - run: holdgate ci preview --base "$BASE" --out holdgate-out
+      # HEAD merges the pull request into its base as that is now, which may be newer than the event says.
+      - run: holdgate ci preview --base HEAD^1 --out holdgate-out
         env:
           GITHUB_TOKEN: ${{ github.token }}
-          BASE: ${{ github.event.pull_request.base.sha }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           MLFLOW_TRACKING_URI: ${{ vars.MLFLOW_TRACKING_URI }}

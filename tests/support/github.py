@@ -26,7 +26,7 @@ class GitHub(ThreadingHTTPServer):
         self.folder, self.bare, self._clones = folder, folder / "origin.git", count()
         git(folder, "init", "--quiet", "--bare", "--initial-branch=main", "origin.git")
         self.pulls, self.comments, self.statuses, self.artifacts = {}, [], {}, []
-        self.secrets, self.environment_secrets = {}, {}
+        self.secrets, self.environment_secrets, self.faults = {}, {}, []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -49,7 +49,7 @@ class GitHub(ThreadingHTTPServer):
         self.pulls[number] = {"number": number, "head": {"ref": branch, "sha": head}, "base": base, "merged_at": None}
         return self.pulls[number]
 
-    def open_pull(self, changes, *, fork=False):
+    def open_pull(self, changes, *, fork=False, meanwhile=lambda: None):
         """Push a branch with these files changed, and run what a push to a pull request runs."""
         clone, branch = self.clone(), f"change-{len(self.pulls)}"
         for name, text in changes.items():
@@ -58,7 +58,11 @@ class GitHub(ThreadingHTTPServer):
         git(clone, "commit", "--quiet", "-m", branch)
         git(clone, "push", "--quiet", "origin", f"HEAD:refs/heads/{branch}")
         pull = self.register_pull(branch)
-        self.run("preview", {"pull_request": pull}, ref=branch, has_secrets=not fork)
+        meanwhile()
+        return self.preview(pull, fork=fork)
+
+    def preview(self, pull, *, fork=False):
+        self.run("preview", {"pull_request": pull}, ref=pull["head"]["ref"], has_secrets=not fork)
         self.run("comment", {"workflow_run": {"head_sha": pull["head"]["sha"]}})
         return pull
 
@@ -85,7 +89,9 @@ class GitHub(ThreadingHTTPServer):
 
     def run(self, workflow, event, *, ref="main", has_secrets=True):
         """Run a workflow's own `run:` lines in a fresh clone and home, and give the exit code of the last that ran."""
-        clone = self.clone(ref)
+        clone = self.clone()
+        if "pull_request" in event:
+            git(clone, "merge", "--quiet", "--no-ff", "-m", "Merge", self.commit_of(ref))
         [job] = yaml.safe_load((clone / f".github/workflows/holdgate-{workflow}.yml").read_text())["jobs"].values()
         # An environment that is limited to the default branch gives nothing to any other.
         secrets = self.secrets | (self.environment_secrets if job.get("environment") and ref == "main" else {})
@@ -185,10 +191,18 @@ class _Handler(BaseHTTPRequestHandler):
         assert self.headers["Authorization"] == f"Bearer {TOKEN}"
         address, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = address.path.removeprefix("/repos/team/app").lstrip("/")
-        answer = self.server.answer(self.command, path, parse_qs(address.query), body and json.loads(body))
-        self.send_response(200)
+        if self.server.faults:
+            status, answer = self.server.faults.pop(0)
+        else:
+            status, answer = (
+                200,
+                self.server.answer(self.command, path, parse_qs(address.query), body and json.loads(body)),
+            )
+        data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", len(data))
         self.end_headers()
-        self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
+        self.wfile.write(data)
 
     do_GET = do_POST = do_PATCH = respond
 

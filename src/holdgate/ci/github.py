@@ -1,8 +1,10 @@
 """The few GitHub calls that the workflows need, configured by the variables that Actions sets."""
 
+import http.client
 import io
 import json
 import os
+import time
 import urllib.error
 import urllib.request
 import zipfile
@@ -17,6 +19,7 @@ from holdgate.errors import InputError, UnavailableError
 MARK = "<!-- holdgate -->"
 BOT = "github-actions[bot]"
 MAX_ARTIFACT_BYTES = 32 * 2**20
+RETRY_WAITS = (1, 4, 16)
 _PAGE = 100
 
 Json = dict[str, Any]
@@ -74,6 +77,7 @@ class GitHub:
             self._json("POST", f"issues/{pull['number']}/comments", body)
 
     def set_status(self, pull: Json, state: str, description: str) -> None:
+        description = "".join(each for each in description if each <= "\uffff")  # GitHub turns down emoji here
         self._json(
             "POST",
             f"statuses/{pull['head']['sha']}",
@@ -113,8 +117,21 @@ class GitHub:
         request.add_unredirected_header(
             "Authorization", f"Bearer {self._token}"
         )  # a download redirects to another host
-        try:
-            with urllib.request.urlopen(request, timeout=60) as response:
-                return bytes(response.read(MAX_ARTIFACT_BYTES))
-        except OSError as error:
-            raise UnavailableError(f"GitHub did not take {method} {path.partition('?')[0]}: {error}") from None
+        # A comment or pull request that arrived without its answer must not be made twice.
+        waits = list(RETRY_WAITS) if method != "POST" or path.startswith("statuses/") else []
+        while True:
+            try:
+                with urllib.request.urlopen(request, timeout=60) as response:
+                    answer = bytes(response.read(MAX_ARTIFACT_BYTES + 1))
+                    if response.length and len(answer) <= MAX_ARTIFACT_BYTES:
+                        raise http.client.IncompleteRead(answer)
+                    return answer
+            except (OSError, http.client.HTTPException) as error:
+                cause, asked, may_pass = str(error), "", True
+                if isinstance(error, urllib.error.HTTPError):
+                    cause += f": {error.read(300).decode(errors='replace')}"
+                    asked = error.headers.get("Retry-After", "")
+                    may_pass = error.code >= 500 or error.code == 429 or bool(asked)
+                if not (may_pass and waits):
+                    raise UnavailableError(f"GitHub did not take {method} {path.partition('?')[0]}: {cause}") from None
+                time.sleep(max(waits.pop(0), min(int(asked), 60) if asked.isdecimal() else 0))

@@ -85,7 +85,8 @@ def _move_store(project: Project) -> str:
 def _to_do(project: Project, backup: Path, address: str, old_keys: list[str]) -> list[str]:
     steps = [
         f"Put {backup} in your password manager. It is the only copy of the key to the held-out rows.",
-        "On GitHub, make an environment named holdgate, limited to the default branch.",
+        "On GitHub, make an environment named holdgate, limited to the default branch. A private repository needs a "
+        "paid plan for that.",
         f"Give it the three secrets: gh secret set --env holdgate --env-file {backup}",
         "Add your model provider's key as a repository secret, such as OPENAI_API_KEY.",
         f"Protect the branch {DEFAULT_BRANCH} from force pushes and deletion.",

@@ -47,6 +47,9 @@ class Told:
         return _EXIT_CODES[self.state]
 
 
+_NOT_ASKED = Told("success", "That comment is not a maintainer asking for the gate.")
+
+
 def next_step(summary: Summary) -> str:
     if summary.source in ("preview", "checks"):
         return _NEXT["reject"] if summary.verdict.verdict == "reject" else _ASK_NEXT
@@ -66,9 +69,10 @@ class Steps:
             return Told("success", "No open pull request ends at this commit any more.")
         with self._telling_errors(pull):
             change, handed_on = self._checked_change(pull), self._github.handed_on(commit)
-            summaries = [
-                self._previewed(task, candidate, handed_on) for task, candidate in self._candidates(change, handed_on)
-            ]
+            candidates = list(self._candidates(change, handed_on))
+            if candidates and all(publishing.proposed(task, commit) for task, _ in candidates):
+                return Told("success", "This commit has passed the held-out gate already.")
+            summaries = [self._previewed(task, candidate, handed_on) for task, candidate in candidates]
         if not summaries:
             self._github.set_status(pull, "success", "No prompt changes")
             return Told("success", "No prompt changes.")
@@ -77,10 +81,8 @@ class Steps:
         return self._tell(pull, "pending", f"Waiting for {ASK}", summaries)
 
     def gate(self) -> Told:
-        if self._event["comment"]["body"].strip() != ASK or not self._github.may_write(
-            self._event["comment"]["user"]["login"]
-        ):
-            return Told("success", "That comment is not a maintainer asking for the gate.")
+        if not self._is_asked():
+            return _NOT_ASKED
         pull, summaries = self._github.pull(self._event["issue"]["number"]), []
         with self._telling_errors(pull):
             self._refuse_folder_store()
@@ -99,6 +101,8 @@ class Steps:
     def publish(self) -> Told:
         """Publish what passed for the pull requests that this push merged, without grading again."""
         if "issue" in self._event:  # a new gate, asked for after the merge
+            if not self._is_asked():
+                return _NOT_ASKED
             pulls = [self._github.pull(self._event["issue"]["number"])]
         else:
             commits = dict.fromkeys(
@@ -135,6 +139,10 @@ class Steps:
             if summary.verdict.verdict == "invalid":
                 return Told("error", "\n".join(lines))
         return Told("success", "\n".join(lines))
+
+    def _is_asked(self) -> bool:
+        comment = self._event["comment"]
+        return comment["body"].strip() == ASK and self._github.may_write(comment["user"]["login"])
 
     def _publish(self, pull: Json) -> Told:
         lines, state_now = [], "success"
@@ -188,9 +196,10 @@ class Steps:
     def _candidates(self, change: Change, handed_on: dict[str, bytes]) -> Iterator[tuple[Task, Version]]:
         for task in self._project.tasks():
             data, history = handed_on.get(CANDIDATE.format(task.name)), state.history_of(task)
-            candidate = (
-                Version.load(data, "The preview's candidate") if data else publishing.proposed(task, change.head)
-            )
+            # What has passed for this commit comes first: a later preview's bytes would cost another attempt.
+            candidate = publishing.proposed(task, change.head)
+            if data and not candidate:
+                candidate = Version.load(data, "The preview's candidate")
             if candidate and history.served:
                 if candidate.task != task.name:
                     raise InputError(f"The candidate for {task.name} names another task.")

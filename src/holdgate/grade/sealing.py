@@ -27,7 +27,8 @@ def seal(data: bytes, public_key: str) -> bytes:
 def unseal(data: bytes, where: object, secret_key: str | None = None) -> bytes:
     import pyrage
 
-    secret_key = secret_key or os.environ.get(VARIABLE, "").strip()
+    lines = os.environ.get(VARIABLE, "").splitlines()  # age-keygen writes comments above the key
+    secret_key = secret_key or "".join(line.strip() for line in lines if not line.startswith("#"))
     if not secret_key:
         raise InputError(f"{where} is sealed, and {VARIABLE} is not set. Without it, use `gate --preview`.")
     try:

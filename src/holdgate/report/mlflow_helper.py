@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
 from mlflow.tracking import MlflowClient
+
+from holdgate.store.git import without_password
 
 Record = dict[str, Any]
 
@@ -61,7 +64,8 @@ def _provenance() -> dict[str, str]:
     return versions | ({"mlflow.source.git.commit": commit} if commit else {})
 
 
-def _main(root: Path) -> None:
+def _main(root: Path) -> list[str]:
+    """Gives what MLflow refused."""
     os.chdir(root)  # MLflow puts a local experiment's files under the working folder
     uri, tags = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{root / 'mlflow.db'}", _provenance()
     if uri.startswith("sqlite"):
@@ -69,14 +73,21 @@ def _main(root: Path) -> None:
 
     records = json.load(sys.stdin)
     client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+    refusals = []
     for record in records:
-        _mirror(client, record) if "template" in record else _log_run(client, record, tags)
+        try:
+            _mirror(client, record) if "template" in record else _log_run(client, record, tags)
+        except MlflowException as error:
+            if error.get_http_status_code() >= 500:
+                raise
+            refusals.append(f"{record.get('name', 'the prompt')}: {without_password(error.message)[:200]}")
+    return refusals
 
 
 if __name__ == "__main__":
     try:
-        _main(Path(sys.argv[1]))
+        faults = _main(Path(sys.argv[1]))
     except Exception as error:
-        print(type(error).__name__, flush=True)  # its text could repeat a password in the tracking address
-        os._exit(1)
-    os._exit(0)
+        faults = [type(error).__name__]  # its text could repeat a password in the tracking address
+    print("; ".join(faults), flush=True)
+    os._exit(bool(faults))

@@ -4,11 +4,13 @@ import io
 import os
 import random
 import re
+import signal
 import subprocess
 import tarfile
 import tempfile
 import time
 from base64 import b64encode
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,29 +21,41 @@ DEFAULT_BRANCH = "holdgate-store"
 _PUSH_TRIES, _PATIENCE = 30, 60
 _AUTHOR = {f"GIT_{who}_{what}": "holdgate" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
+Config = Sequence[tuple[str, str]]
 
-def git(folder: Path, *words: str, data: bytes = b"", **environment: str) -> bytes:
+
+def git(folder: Path, *words: str, data: bytes = b"", config: Config = (), **environment: str) -> bytes:
     """Run git without ever prompting. In GitHub Actions its token is offered to GitHub's own host, and no other."""
     inherited = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
     if (token := os.environ.get("GITHUB_TOKEN")) and (host := os.environ.get("GITHUB_SERVER_URL")):
         header = f"Authorization: Basic {b64encode(f'x-access-token:{token}'.encode()).decode()}"
-        inherited |= {
-            "GIT_CONFIG_COUNT": "1",
-            "GIT_CONFIG_KEY_0": f"http.{host}/.extraheader",
-            "GIT_CONFIG_VALUE_0": header,
-        }
+        config = [*config, *((f"http.{host}/.extraheader", value) for value in ("", header))]  # "" drops any other
+    for number, (key, value) in enumerate(config, int(inherited.get("GIT_CONFIG_COUNT") or 0)):
+        inherited |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        inherited["GIT_CONFIG_COUNT"] = str(number + 1)
     settings = _AUTHOR | inherited | {"GIT_TERMINAL_PROMPT": "0"} | environment
+    pipes: dict[str, Any] = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    is_apart = not os.isatty(0)  # so that its helpers can be stopped with it; at a terminal, ssh may need that
     try:
-        done = subprocess.run(
-            ["git", "-C", folder, *words], input=data, capture_output=True, env=settings, timeout=_PATIENCE
-        )
+        with subprocess.Popen(["git", "-C", folder, *words], env=settings, start_new_session=is_apart, **pipes) as run:
+            try:
+                output, errors = run.communicate(data, _PATIENCE)
+            finally:
+                if run.returncode is None:
+                    (os.killpg if is_apart else os.kill)(run.pid, signal.SIGKILL)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise UnavailableError(f"git {words[0]} did not finish ({type(error).__name__}).") from None
-    if done.returncode:
-        raise UnavailableError(
-            f"git {words[0]} failed: {without_password(' '.join(done.stderr.decode(errors='replace').split()))[:300]}"
-        )
-    return done.stdout
+    if run.returncode:
+        cause = without_password(" ".join(errors.decode(errors="replace").split()))
+        raise UnavailableError(f"git {words[0]} failed: {cause[:300]}")
+    return bytes(output)
+
+
+def _access_settings(checkout: Path) -> Config:
+    """How a checkout reaches its remotes, which the mirror must do too."""
+    listed = os.fsdecode(git(checkout, "config", "--local", "--includes", "--null", "--list")).split("\0")
+    pairs = (each.partition("\n") for each in listed if each.startswith(("credential.", "http.", "core.sshcommand")))
+    return [(key, value if has_value else "true") for key, has_value, value in pairs]
 
 
 def without_password(text: str) -> str:
@@ -56,8 +70,9 @@ class GitBranch:
         self._branch = branch or DEFAULT_BRANCH
         if remote.startswith("-") or not re.fullmatch(r"\w[\w./-]*", self._branch):
             raise InputError(f"Expected a store such as git+origin#{DEFAULT_BRANCH}.")
+        self._config: Config = ()
         if re.fullmatch(r"[\w-]+", remote):
-            remote = git(base, "remote", "get-url", remote).decode().strip()
+            remote, self._config = git(base, "remote", "get-url", remote).decode().strip(), _access_settings(base)
         self._remote = remote if ":" in remote else str((base / remote).absolute())
         self._mirror = files.cache_folder() / "git" / files.digest_of(str(self))[:24]
         self._commit: str | None = None
@@ -69,23 +84,15 @@ class GitBranch:
     def refresh(self) -> None:
         if not self._mirror.exists():
             self._make_mirror()
-        listed = self._git("ls-remote", "--", self._remote, f"refs/heads/{self._branch}").split()
+        ref = f"refs/heads/{self._branch}"
+        listed = self._git("ls-remote", "--", self._remote, ref).split()
         commit = listed[0].decode() if listed else None
         if self._files is not None and commit == self._commit:
             return
         found = {}
         if commit:
             # No ref is named, since processes that share the mirror would fight over it.
-            self._git(
-                "fetch",
-                "--quiet",
-                "--no-tags",
-                "--no-auto-gc",
-                "--no-write-fetch-head",
-                "--",
-                self._remote,
-                self._branch,
-            )
+            self._git("fetch", "--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--", self._remote, ref)
             files.write(self._mirror / "refs" / "heads" / "seen", f"{commit}\n".encode())
             with tarfile.open(fileobj=io.BytesIO(self._git("-c", "core.autocrlf=false", "archive", commit))) as archive:
                 found = {
@@ -159,4 +166,4 @@ class GitBranch:
                 raise UnavailableError(f"The git store needs a folder to work in: {error}") from None
 
     def _git(self, *words: str, data: bytes = b"", **environment: str) -> bytes:
-        return git(self._mirror, *words, data=data, GIT_DIR=str(self._mirror), **environment)
+        return git(self._mirror, *words, data=data, config=self._config, GIT_DIR=str(self._mirror), **environment)

@@ -1,6 +1,7 @@
 """A store in S3, Google Cloud Storage or Azure, through obstore. Credentials come from each one's usual variables."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -58,4 +59,5 @@ class ObjectStore:
         try:
             yield
         except (exceptions.BaseError, OSError, ValueError) as error:
-            raise UnavailableError(f"The store {self} failed: {str(error).splitlines()[0][:300]}") from None
+            causes = [*re.findall(r"<Code>(\w+)<", str(error))[:1], str(error).partition("\n")[0][:300]]
+            raise UnavailableError(f"The store {self} failed: {': '.join(causes)}") from None

@@ -7,6 +7,7 @@ import urllib.request
 from holdgate.errors import InputError, UnavailableError
 
 MAX_FILE_BYTES, _PATIENCE = 64 * 2**20, 10
+AGENT = {"User-Agent": "holdgate"}  # some CDNs answer 403 to urllib's own
 
 
 class Web:
@@ -24,10 +25,13 @@ class Web:
 
     def read(self, name: str) -> bytes | None:
         # A cache must not keep saying that the next entry is absent.
-        request = urllib.request.Request(f"{self._address}/{name}", headers={"Cache-Control": "no-cache"})
+        request = urllib.request.Request(f"{self._address}/{name}", headers={"Cache-Control": "no-cache", **AGENT})
         try:
             with urllib.request.urlopen(request, timeout=_PATIENCE) as response:
-                return bytes(response.read(MAX_FILE_BYTES))
+                data = bytes(response.read(MAX_FILE_BYTES))
+                if response.length:
+                    raise UnavailableError(f"The store {self} sent only part of {name}.")
+                return data
         except urllib.error.HTTPError as error:
             if error.code in (403, 404):  # a bucket that may not be listed says 403 for a missing file
                 return None

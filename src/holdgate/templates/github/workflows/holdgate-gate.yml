@@ -2,7 +2,8 @@
 name: holdgate gate
 
 # This runs the default branch's code, policy, grader and data. The candidate is data, and a DSPy program's
-# code runs only in the runner sandbox. The step checks again that the commenter may write to the repository.
+# code runs only in the runner sandbox. Each step checks that the commenter may write to the repository: the
+# event's own `author_association` misses members whose membership is private.
 on: # zizmor: ignore[dangerous-triggers]
   issue_comment:
     types: [created]
@@ -11,9 +12,7 @@ permissions: {}
 
 jobs:
   gate:
-    if: >-
-      github.event.issue.pull_request && startsWith(github.event.comment.body, '/holdgate gate') &&
-      contains(fromJSON('["OWNER", "MEMBER", "COLLABORATOR"]'), github.event.comment.author_association)
+    if: github.event.issue.pull_request && startsWith(github.event.comment.body, '/holdgate gate')
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     environment: holdgate

@@ -3,12 +3,13 @@ name: holdgate publish
 
 on:
   push:
-    branches: [main, master]
+    branches-ignore: [holdgate-store]
 
 permissions: {}
 
 jobs:
   publish:
+    if: github.ref_name == github.event.repository.default_branch
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     environment: holdgate
