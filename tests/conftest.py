@@ -14,6 +14,10 @@ os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="", 
 REAL_CACHE = os.environ.get("XDG_CACHE_HOME", "")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=2, help="random points at which each writing command is killed")
+
+
 @pytest.fixture(autouse=True)
 def private_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))

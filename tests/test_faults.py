@@ -1,11 +1,8 @@
-"""Kills, a full disk and a provider that misbehaves. Afterwards all is whole, and the next run finishes."""
+"""A full disk and a provider that misbehaves. Afterwards all is whole, and the next run finishes."""
 
 import errno
 import os
 import random
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from itertools import count
@@ -21,21 +18,6 @@ from support.team import TASK, Team
 
 from holdgate.store.signer import key_file
 
-# Dies just before, or just after, the nth step that makes a write visible.
-DYING = """
-import itertools, os, sys
-from holdgate.cli import main
-steps, last = itertools.count(), int(sys.argv[1])
-def dying(step):
-    def call(*paths):
-        if next(steps) == last: os._exit(9)
-        step(*paths)
-        if next(steps) == last: os._exit(9)
-    return call
-os.link, os.replace = dying(os.link), dying(os.replace)
-sys.exit(main(sys.argv[2:]))
-"""
-
 
 @pytest.fixture
 def proposed(team):
@@ -50,20 +32,6 @@ def is_whole_and_can_finish(team):
         team("run", TASK, "--optimizer", "none")
     assert (team.served_instructions(), team("status")["tasks"][0]["uses_left"]) == (routing.FULL_PROMPT, 49)
     return True
-
-
-def test_a_run_that_dies_at_each_of_its_writes(proposed):
-    pristine = shutil.copytree(proposed.root, proposed.root.with_name("pristine"))
-    for step in count(1, 2):
-        code = subprocess.run(
-            [sys.executable, "-c", DYING, str(step), "run", TASK, "--optimizer", "none"], cwd=proposed.root
-        ).returncode
-        assert is_whole_and_can_finish(proposed)
-        if code == 0:
-            break
-        shutil.rmtree(proposed.root)
-        shutil.copytree(pristine, proposed.root)
-    assert step > 20
 
 
 @pytest.mark.parametrize("room", [0, 4, 6, 11, 13])

@@ -1,5 +1,6 @@
 """`ci setup`: seals the held-out rows, makes the store branch and CI's keys, and says what is left to do."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,13 @@ _ROLES = {"HOLDGATE_GATE_KEY": "gate", "HOLDGATE_PUBLISH_KEY": "publish"}
 def setup(project: Project, backup: Path) -> dict[str, Any]:
     """Run again with a new `backup`, and the old held-out key in the environment, it rotates all three keys."""
     backup = backup.expanduser().resolve()
-    if backup.is_relative_to(project.root) or backup.exists():
+    unfinished = project.workspace / "setup-backup"
+    is_resuming = backup.exists() and unfinished.exists() and files.read_bytes(unfinished) == os.fsencode(backup)
+    if is_resuming:  # some rows may be sealed to the new key already
+        os.environ[sealing.VARIABLE] = (
+            f"{os.environ.get(sealing.VARIABLE, '')}\n{_secrets_in(backup)[sealing.VARIABLE]}"
+        )
+    elif backup.is_relative_to(project.root) or backup.exists():
         raise InputError(f"--backup must name a new file outside the project, and {backup} is not one.")
     heldouts = [HeldOut.locked(task) for task in project.tasks()]
     retired = {path: read_private(path) for task in project.tasks() for path in state.retired_files(task)}
@@ -32,18 +39,18 @@ def setup(project: Project, backup: Path) -> dict[str, Any]:
     if not Trust.read(project.trust_file).keys:
         trusted_signer(project.trust_file)  # so that the person is not locked out by CI's keys
 
-    secret, public = sealing.new_key()
-    signers = {name: Signer.make() for name in _ROLES}
-    secrets = {sealing.VARIABLE: secret} | {name: signer.secret for name, signer in signers.items()}
-    files.write(
-        backup, "".join(f"{name}={value}\n" for name, value in secrets.items()).encode(), mode=0o600, replace=False
-    )
-    saved = dict(line.split("=", 1) for line in files.read_text(backup).splitlines())[sealing.VARIABLE]
-    if sealing.unseal(sealing.seal(b"test", public), backup, saved) != b"test":
-        raise IntegrityError(f"{backup} does not hold a working key, so nothing was sealed.")
+    if not is_resuming:
+        files.write(project.open_workspace() / unfinished.name, os.fsencode(backup))
+        made = {sealing.VARIABLE: sealing.new_key()} | {name: Signer.make().secret for name in _ROLES}
+        lines = "".join(f"{name}={value}\n" for name, value in made.items())
+        files.write(backup, lines.encode(), mode=0o600, replace=False)
+    secrets = _secrets_in(backup)  # read back, so that rows are sealed only to a key that was really saved
+    public = sealing.public_key_of(secrets[sealing.VARIABLE])
+    signers = {name: Signer.of(secrets[name], backup) for name in _ROLES}
 
     trust = Trust.read(project.trust_file)
-    old_keys = [key.id for key in trust.keys if key.name.startswith("ci-") and key.revoked is None]
+    in_use = [key for key in trust.keys if key.name.startswith("ci-") and key.revoked is None]
+    old_keys = [key.id for key in in_use if key.public not in [signer.public for signer in signers.values()]]
     for name, signer in signers.items():
         trust = trust.adding(TrustedKey(f"ci-{_ROLES[name]}", signer.public, [_ROLES[name]]))
     files.write(project.trust_file, trust.data)
@@ -55,12 +62,17 @@ def setup(project: Project, backup: Path) -> dict[str, Any]:
         heldout.save(public)
     for path, data in retired.items():
         write_private(path, data, public)
+    unfinished.unlink()
     return {
         "store": address,
         "backup": backup,
         "secrets": list(secrets),
         "to_do": _to_do(project, backup, address, old_keys),
     }
+
+
+def _secrets_in(backup: Path) -> dict[str, str]:
+    return dict(line.partition("=")[::2] for line in files.read_text(backup).splitlines())
 
 
 def _move_store(project: Project) -> str:

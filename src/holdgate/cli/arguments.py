@@ -70,11 +70,11 @@ def parser() -> argparse.ArgumentParser:
     baseline.add_argument("--replace", action="store_true", help="even though a version is served")
     baseline.add_argument("--reason", help="why; kept in the log")
 
-    for name, summary in (
-        ("compile", "write a candidate"),
-        ("run", "baseline if needed, compile, gate, promote"),
-    ):
-        compiling = command(name, summary)
+    compile_one = command("compile", "write a candidate")
+    run = command("run", "baseline if needed, compile, gate, promote", None)
+    run.add_argument("tasks", metavar="TASK", nargs="*", help="several share the caps, and unchanged ones are skipped")
+    run.add_argument("--all", action="store_true", help="every task")
+    for compiling in (compile_one, run):
         compiling.add_argument(
             "--optimizer",
             metavar="NAME",

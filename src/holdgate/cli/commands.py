@@ -24,14 +24,14 @@ def _task(arguments: Namespace) -> Task:
     return _project().task(arguments.task)
 
 
+def _given(arguments: Namespace) -> dict[str, Any]:
+    names = ("optimizer", "max_calls", "max_cost", "max_seconds", "seed")
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
 def _compile_options(task: Task, arguments: Namespace) -> CompilePolicy:
-    given = {
-        name: value
-        for name in ("optimizer", "max_calls", "max_cost", "max_seconds", "seed")
-        if (value := getattr(arguments, name)) is not None
-    }
     try:
-        return CompilePolicy.model_validate(task.policy.compile.model_dump() | given)
+        return CompilePolicy.model_validate(task.policy.compile.model_dump() | _given(arguments))
     except ValidationError as failure:
         error = failure.errors()[0]
         if not error["loc"]:
@@ -115,9 +115,16 @@ def promote(arguments: Namespace) -> Output:
 
 def run(arguments: Namespace) -> Output:
     from holdgate.pipeline.running import run
+    from holdgate.pipeline.sweeping import sweep
 
-    task = _task(arguments)
-    return views.ran(run(task, _compile_options(task, arguments), Terminal()))
+    if arguments.all == bool(arguments.tasks):
+        raise InputError("Name one or more tasks, or give --all. See `holdgate run --help`.")
+    project = _project()
+    tasks = [project.task(name) for name in dict.fromkeys(arguments.tasks or project.policy.tasks)]
+    options = [_compile_options(task, arguments) for task in tasks]
+    if len(arguments.tasks) == 1:
+        return views.ran(run(tasks[0], options[0], Terminal()))
+    return views.swept(sweep(project, tasks, _given(arguments), Terminal()))
 
 
 def rollback(arguments: Namespace) -> Output:
@@ -221,7 +228,8 @@ def watch(arguments: Namespace) -> Output:
 def cycle(arguments: Namespace) -> Output:
     from holdgate.pipeline.cycling import cycle_all
 
-    return views.cycled(cycle_all(_project().tasks(arguments.task), Terminal()), alone=bool(arguments.task))
+    project = _project()
+    return views.cycled(cycle_all(project, project.tasks(arguments.task), Terminal()), alone=bool(arguments.task))
 
 
 def approve(arguments: Namespace) -> Output:

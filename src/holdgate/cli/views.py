@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 from holdgate.cli.output import Output, table
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from holdgate.pipeline.gating import Gated
     from holdgate.pipeline.publishing import Published
     from holdgate.pipeline.running import Ran
+    from holdgate.pipeline.sweeping import Swept
     from holdgate.pipeline.watching import Watched
 
 _EXIT_CODES = {"pass": 0, "hold": 1, "reject": 1, "invalid": 3}
@@ -160,6 +162,25 @@ def ran(result: Ran) -> Output:
         **{name: step.data if step else None for name, step in steps.items()},
     }
     return Output(data, "\n".join(step.text for step in steps.values() if step), gating.exit_code)
+
+
+def swept(results: list[Swept]) -> Output:
+    outputs = {}
+    for each in results:
+        if each.error:
+            error = {"code": each.error.code, "message": str(each.error)}
+            output = Output({"state": "failed", "error": error}, f"FAILED: {each.error}", each.error.exit_code)
+        elif each.ran:
+            output = ran(each.ran)
+            output.data["state"] = "ran"
+        else:
+            output = Output({"state": "skipped"}, "Skipped, as nothing has changed since it last ran.")
+        outputs[each.task.name] = output
+    return Output(
+        {"tasks": [{"task": name, **output.data} for name, output in outputs.items()]},
+        "\n\n".join(f"{name}\n{indent(output.text, '  ')}" for name, output in outputs.items()),
+        max((output.exit_code for output in outputs.values()), default=0),
+    )
 
 
 def watched(result: Watched) -> Output:

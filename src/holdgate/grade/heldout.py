@@ -1,13 +1,15 @@
 """A task's held-out rows and grader, and the lock that pins both."""
 
 import json
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from holdgate import files
 from holdgate.data.rows import Row
 from holdgate.data.table import parse_json_lines
-from holdgate.errors import InputError, IntegrityError
+from holdgate.errors import HoldgateError, InputError, IntegrityError
 from holdgate.grade import sealing
 from holdgate.project.layout import JUDGE_FILE, JUDGE_LABELS, Task, read_code
 
@@ -26,11 +28,15 @@ def read_private(path: Path) -> bytes:
 
 
 def write_private(path: Path, data: bytes, seal_to: str | None) -> None:
-    if seal_to is None:
-        files.write(path, data)
-    else:
-        files.write(sealed_name(path), sealing.seal(data, seal_to))
+    _put(path, sealing.seal(data, seal_to) if seal_to else data, is_sealed=bool(seal_to))
+
+
+def _put(path: Path, data: bytes, *, is_sealed: bool) -> None:
+    if is_sealed:
+        files.write(sealed_name(path), data)
         path.unlink(missing_ok=True)
+    elif not path.exists() or files.read_bytes(path) != data:
+        files.write(path, data)
 
 
 class HeldOut:
@@ -38,6 +44,8 @@ class HeldOut:
 
     def __init__(self, task: Task, cases: bytes | None, digest: str) -> None:
         self.task, self._cases, self.grader = task, cases, read_grader(task)
+        self._pins: dict[str, Any] = {}
+        self.replacing: str | None = None  # the digest of the set before, if saving this one was interrupted
         grader = {name: files.digest(data) for name, data in self.grader.items()}
         self.digests = {"heldout": digest, "grader": files.digest_of(grader)}
 
@@ -50,22 +58,28 @@ class HeldOut:
         """Raises unless rows and grader are as they were frozen. Sealed rows are opened only when they are needed."""
         if not task.lock_file.exists():
             raise InputError(f"The held-out set of {task.name} is not frozen. Run `holdgate freeze {task.name}`.")
+        lock = _read_lock(task)
         try:
-            lock = json.loads(files.read_text(task.lock_file))
-            pinned = {name: lock[name] for name in ("format", "heldout", "grader")}
-        except (ValueError, KeyError, TypeError):
-            raise IntegrityError(f"{task.lock_file} is damaged. Restore it from git.") from None
-        if pinned["format"] != FORMAT:
-            raise IntegrityError(f"{task.lock_file} was written by a newer holdgate. Upgrade this one.")
-        if lock.get("sealed"):
-            if files.digest(files.read_bytes(sealed_name(task.cases_file))) != lock["sealed"]:
+            return cls._pinned_by(task, lock)
+        except HoldgateError:
+            if "next" not in lock:
+                raise
+            found = cls._pinned_by(task, lock["next"])
+            found.replacing = lock["heldout"]
+            return found
+
+    @classmethod
+    def _pinned_by(cls, task: Task, pins: dict[str, Any]) -> "HeldOut":
+        if pins.get("sealed"):
+            if files.digest(files.read_bytes(sealed_name(task.cases_file))) != pins["sealed"]:
                 raise _changed(sealed_name(task.cases_file), task)
-            found = cls(task, None, pinned["heldout"])
+            found = cls(task, None, pins["heldout"])
         else:
             found = cls.of(task, files.read_bytes(task.cases_file))
         for name, what in (("heldout", task.cases_file), ("grader", f"{task.project.grader} or the task's judge")):
-            if pinned[name] != found.digests[name]:
+            if pins[name] != found.digests[name]:
                 raise _changed(what, task)
+        found._pins = pins
         return found
 
     @cached_property
@@ -91,14 +105,29 @@ class HeldOut:
             )
 
     def save(self, seal_to: str | None) -> None:
-        """Write the rows, unless they are there already, and then the lock."""
-        path = self.task.cases_file
-        lock = {"format": FORMAT, "rows": len(self.rows), **self.digests}
-        if seal_to or not path.exists() or files.read_bytes(path) != self.cases:
-            write_private(path, self.cases, seal_to)
+        """Write rows and lock. Meanwhile the lock names the old and the `next`, so a kill leaves one sound."""
+        task, path = self.task, self.task.cases_file
+        pins: dict[str, Any] = {"format": FORMAT, "rows": len(self.rows), **self.digests}
+        data = sealing.seal(self.cases, seal_to) if seal_to else self.cases
         if seal_to:
-            lock["sealed"] = files.digest(files.read_bytes(sealed_name(path)))
-        files.write(self.task.lock_file, files.json_bytes(lock))
+            pins["sealed"] = files.digest(data)
+        with suppress(HoldgateError):
+            files.write(task.lock_file, files.json_bytes(HeldOut.locked(task)._pins | {"next": pins}))
+        _put(path, data, is_sealed=bool(seal_to))
+        files.write(task.lock_file, files.json_bytes(pins))
+
+
+def _read_lock(task: Task) -> dict[str, Any]:
+    try:
+        lock: dict[str, Any] = json.loads(files.read_text(task.lock_file))
+        is_whole = all(each.keys() >= {"format", "heldout", "grader"} for each in (lock, lock.get("next", lock)))
+    except (ValueError, AttributeError, RecursionError):
+        is_whole = False
+    if not is_whole:
+        raise IntegrityError(f"{task.lock_file} is damaged. Restore it from git.")
+    if lock["format"] != FORMAT:
+        raise IntegrityError(f"{task.lock_file} was written by a newer holdgate. Upgrade this one.")
+    return lock
 
 
 def _changed(what: object, task: Task) -> IntegrityError:

@@ -7,12 +7,16 @@ from holdgate.errors import InputError, IntegrityError
 VARIABLE = "HOLDGATE_HELDOUT_KEY"
 
 
-def new_key() -> tuple[str, str]:
-    """The secret key, and the public one that rows are sealed to."""
+def new_key() -> str:
     from pyrage import x25519
 
-    identity = x25519.Identity.generate()
-    return str(identity), str(identity.to_public())
+    return str(x25519.Identity.generate())
+
+
+def public_key_of(secret_key: str) -> str:
+    from pyrage import x25519
+
+    return str(x25519.Identity.from_str(secret_key).to_public())
 
 
 def seal(data: bytes, public_key: str) -> bytes:
@@ -27,11 +31,11 @@ def seal(data: bytes, public_key: str) -> bytes:
 def unseal(data: bytes, where: object, secret_key: str | None = None) -> bytes:
     import pyrage
 
-    lines = os.environ.get(VARIABLE, "").splitlines()  # age-keygen writes comments above the key
-    secret_key = secret_key or "".join(line.strip() for line in lines if not line.startswith("#"))
-    if not secret_key:
+    lines = (secret_key or os.environ.get(VARIABLE, "")).splitlines()  # as in age's own files: keys and comments
+    keys = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+    if not keys:
         raise InputError(f"{where} is sealed, and {VARIABLE} is not set. Without it, use `gate --preview`.")
     try:
-        return bytes(pyrage.decrypt(data, [pyrage.x25519.Identity.from_str(secret_key)]))
+        return bytes(pyrage.decrypt(data, list(map(pyrage.x25519.Identity.from_str, keys))))
     except (pyrage.IdentityError, pyrage.DecryptError):
         raise IntegrityError(f"{where} cannot be opened with the key in {VARIABLE}.") from None

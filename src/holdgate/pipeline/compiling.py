@@ -121,7 +121,7 @@ class Compilation:
     def run(self) -> Compiled:
         task, base, options = self._task, self._base, self._options
         budget = Budget(options.max_calls, options.max_cost, options.max_seconds)
-        with state.recording(task, self._progress) as record:
+        with state.recording(task.project, self._progress) as record:
             if options.optimizer == "none":
                 search = SearchResult(texts=dict(base.texts), outcome="plateau")
             else:

@@ -1,7 +1,6 @@
 """`cycle`: one unattended turn of the whole loop. Its state is the log's, so a killed one is simply run again."""
 
 import fcntl
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -10,15 +9,15 @@ from holdgate.artifact.version import Version
 from holdgate.errors import HoldgateError, InputError, NotPassedError, UnavailableError
 from holdgate.gate.verdict import Verdict
 from holdgate.grade.heldout import HeldOut
-from holdgate.pipeline import publishing, state
+from holdgate.pipeline import publishing, state, turns
 from holdgate.pipeline.approving import is_approved, open_question
 from holdgate.pipeline.attempts import Ledger
 from holdgate.pipeline.compiling import Compilation
 from holdgate.pipeline.gating import gate
-from holdgate.pipeline.learning import Signals, learn
+from holdgate.pipeline.learning import learn
 from holdgate.pipeline.looking import diff_of
 from holdgate.pipeline.watching import Watch
-from holdgate.project.layout import Task, read_code
+from holdgate.project.layout import Project, Task
 from holdgate.report import webhook
 from holdgate.report.progress import Progress
 from holdgate.report.summary import gain_in_words
@@ -42,11 +41,9 @@ class Cycled:
     exit_code: int = 0
 
 
-def cycle_all(tasks: list[Task], progress: Progress) -> list[Cycled]:
+def cycle_all(project: Project, tasks: list[Task], progress: Progress) -> list[Cycled]:
     """One after another, so that together they keep to each model's limits. An unchanged one costs nothing."""
-    with ExitStack() as stack:
-        for task in tasks[:1]:
-            stack.enter_context(state.recording(task, progress))
+    with state.recording(project, progress):
         return [_cycle(task, progress) for task in tasks]
 
 
@@ -75,7 +72,7 @@ class _Cycle:
     def run(self) -> None:
         task, result, history = self._task, self._result, self._history()
         history.require_served()
-        done = last.body if (last := history.last("cycle")) else {"read_to": "", "inputs": ""}
+        done = turns.last(history)
         signals = learn(task, history, done["read_to"], self._progress)
         result.signals, result.calls = asdict(signals), signals.calls
         # Before anything new is tried, so that a loss is rolled back even if the rest fails.
@@ -85,7 +82,7 @@ class _Cycle:
             self._end("rejected", watched.shadow.words)
 
         inputs = done["inputs"]
-        if not self._carry_on() and (inputs := self._inputs()) != done["inputs"]:
+        if not self._carry_on() and (inputs := turns.inputs_of(task, task.policy.compile)) != done["inputs"]:
             self._try_a_candidate()
         elif result.state == "idle" and signals.unusable:
             self._end(
@@ -93,27 +90,13 @@ class _Cycle:
                 f"{signals.unusable} corrections do not fit the task's fields, so no prompt can meet them.",
             )
         if (signals.read_to, inputs) != (done["read_to"], done["inputs"]):
-            self._note(signals, inputs)
+            turns.note(self._history(), signals, inputs, result.state, result.candidate)
 
     def _history(self) -> History:
         return state.history_of(self._task)
 
     def _end(self, state_now: State, reason: str) -> None:
         self._result.state, self._result.reason = state_now, reason
-
-    def _inputs(self) -> str:
-        """All that a compile and a gate depend on, but for the served version, which the cycle itself changes."""
-        task = self._task
-        code = {name: files.digest(data) for name, data in read_code(task.folder).items()}
-        models = [task.model.settings, task.reflection_model.settings]
-        return files.digest_of(
-            [code, models, task.policy.compile.model_dump(), state.policy_digest(task), HeldOut.locked(task).digests]
-        )
-
-    def _note(self, signals: Signals, inputs: str) -> None:
-        history, result = self._history(), self._result
-        body = {**asdict(signals), "inputs": inputs, "state": result.state, "candidate": result.candidate}
-        history.retrying(lambda: history.append("cycle", body, history.signer("gate")))
 
     def _carry_on(self) -> bool:
         """Take up a candidate from an earlier cycle, if there is one. There is only ever one at a time."""

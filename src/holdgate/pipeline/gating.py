@@ -37,7 +37,7 @@ def gate(
     task: Task, candidate_file: Path | None, progress: Progress, *, preview: bool = False, written: Texts | None = None
 ) -> Gated:
     """`written` stands in for prompt.yaml's text, for a candidate whose prompt.yaml is in a pull request."""
-    with state.recording(task, progress) as record:
+    with state.recording(task.project, progress) as record:
         gated = (
             _preview(task, candidate_file, progress)
             if preview

@@ -188,7 +188,7 @@ def _read_back(task: Task, progress: Progress, version: Version, entry: Entry) -
     prompt = read_once(task.project.store, task.project.trust_file, task.name)
     if (prompt.version, prompt.digest) != (entry.body["version"], entry.body["digest"]):
         raise IntegrityError(f"Version {entry.body['version']} was published, but the client reads {prompt.version}.")
-    with state.recording(task, progress) as record:
+    with state.recording(task.project, progress) as record:
         record(Served(task.name, prompt.version, prompt.digest, version.outline))
     event = "rolled back" if entry.kind == "rollback" else "published"
     text = f"{task.name} is {event}: it now serves version {prompt.version}."

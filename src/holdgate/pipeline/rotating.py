@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from holdgate.data.rows import Row
 from holdgate.data.split import apart_from
 from holdgate.data.table import json_lines, parse_json_lines
 from holdgate.errors import InputError
@@ -18,9 +19,31 @@ from holdgate.report.progress import Progress
 def rotate(task: Task, data: Path, progress: Progress) -> dict[str, Any]:
     """The old rows are retired beside the new. They stay out of compile/, and can never count as fresh."""
     old, history = HeldOut.locked(task), state.history_of(task)
-    inputs, retired = task.policy.inputs, task.cases_file.with_name("retired")
-    offered = task.fields.rows(task.fields.take_in(data))
-    used = [*old.rows, *state.visible_rows(task)]
+    offered, seal_to = task.fields.rows(task.fields.take_in(data)), task.project.policy.seal_to
+    if old.replacing and {row.text for row in old.rows} <= {row.text for row in offered}:
+        new, kept = old, _retired_file(task, old.replacing)  # this very rotation, with only its lock left to write
+    else:
+        new = HeldOut.of(task, json_lines(row.cells for row in _fresh(task, offered, old.rows, data)))
+        if Ledger(history, new).uses:
+            raise InputError(f"{data} shares rows with a set that was gated on before, so it would renew nothing.")
+        write_private(kept := _retired_file(task, old.digests["heldout"]), old.cases, seal_to)
+    new.save(seal_to)
+    return {
+        "task": task.name,
+        "rows": len(new.rows),
+        "left_out": len(offered) - len(new.rows),
+        "retired": kept,
+        "uses_left": Ledger(history, new).uses_left,
+        "detectable_gain": detectable_gain(new, progress),
+    }
+
+
+def _retired_file(task: Task, digest: str) -> Path:
+    return task.cases_file.with_name("retired") / f"{digest[:12]}.jsonl"
+
+
+def _fresh(task: Task, offered: list[Row], heldout: list[Row], data: Path) -> list[Row]:
+    inputs, used = task.policy.inputs, [*heldout, *state.visible_rows(task)]
     for path in state.retired_files(task):
         records = [
             each for each in parse_json_lines(read_private(path), path, inputs) if each.cells.keys() >= set(inputs)
@@ -32,19 +55,4 @@ def rotate(task: Task, data: Path, progress: Progress) -> dict[str, Any]:
             f"{data}: only {len(fresh)} of its {len(offered)} rows are fresh; the rest are duplicates or "
             "near-duplicates of rows that this task has used. Give a file of mostly new rows."
         )
-    new = HeldOut.of(task, json_lines(row.cells for row in fresh))
-    ledger = Ledger(history, new)
-    if ledger.uses:
-        raise InputError(f"{data} shares rows with a held-out set that was gated on before, so it would renew nothing.")
-
-    kept = retired / f"{old.digests['heldout'][:12]}.jsonl"
-    write_private(kept, old.cases, task.project.policy.seal_to)
-    new.save(task.project.policy.seal_to)
-    return {
-        "task": task.name,
-        "rows": len(fresh),
-        "left_out": len(offered) - len(fresh),
-        "retired": kept,
-        "uses_left": ledger.uses_left,
-        "detectable_gain": detectable_gain(new, progress),
-    }
+    return fresh

@@ -39,7 +39,7 @@ def run(task: Task, options: CompilePolicy, progress: Progress) -> Ran:
     check_grader(task, heldout.grader)
     history.signer("gate", "publish")
 
-    with state.recording(task, progress):
+    with state.recording(task.project, progress):
         baseline = None if history.served else publishing.baseline(task, progress)
         compiled = compilation.run()
         gated = gate(task, compiled.candidate, progress)

@@ -10,7 +10,7 @@ from holdgate.artifact.version import Text, Version, text_digest
 from holdgate.data.rows import Row
 from holdgate.errors import InputError
 from holdgate.models import catalog
-from holdgate.project.layout import PROMPT_FILE, RULES_FILE, Task
+from holdgate.project.layout import PROMPT_FILE, RULES_FILE, Project, Task
 from holdgate.project.prompt import WrittenPrompt, read_invariants, read_program_prompt, read_prompt
 from holdgate.report.progress import Progress
 from holdgate.report.tracking import Run, Served, recorder
@@ -21,8 +21,8 @@ def history_of(task: Task) -> History:
     return History(task.project.store, task.name, task.project.trust_file, task.workspace)
 
 
-def recording(task: Task, progress: Progress) -> AbstractContextManager[Callable[[Run | Served], None]]:
-    return recorder(task.project.root, task.project.policy.mlflow == "on", progress.note)
+def recording(project: Project, progress: Progress) -> AbstractContextManager[Callable[[Run | Served], None]]:
+    return recorder(project.root, project.policy.mlflow == "on", progress.note)
 
 
 def rows_of(task: Task, side: str) -> list[Row]:

@@ -68,8 +68,9 @@ class Project:
 
     def open_workspace(self) -> Path:
         if not (self.workspace / ".gitignore").exists():
-            files.write(self.workspace / ".gitignore", b"*\n")
+            self.workspace.mkdir(exist_ok=True)
             self.workspace.chmod(0o700)
+            files.write(self.workspace / ".gitignore", b"*\n")
         return self.workspace
 
 

@@ -16,7 +16,7 @@ _TEMPLATES = {
     POLICY_FILE: "holdgate.yaml",
 }
 REQUIREMENTS = ".github/holdgate-requirements.txt"
-_IGNORED = [".holdgate/", "mlflow.db", "mlruns/", "/outcomes/", "__pycache__/"]
+_IGNORED = [".holdgate/", "mlflow.db", "mlruns/", "/outcomes/", "__pycache__/", ".*.tmp"]
 
 
 def _requirement() -> str:
@@ -47,6 +47,6 @@ def init(root: Path) -> list[str]:
     ignored = files.read_bytes(ignore) if ignore.exists() else b""
     if missing := [line.encode() for line in _IGNORED if line.encode() not in ignored.splitlines()]:
         contents = {ignore.name: b"\n".join([*ignored.splitlines(), *missing, b""]), **contents}
-    for name, data in contents.items():
-        files.write(root / name, data)
+    for name in sorted(contents, key=POLICY_FILE.__eq__):  # that one last, as it is what makes a project
+        files.write(root / name, contents[name])
     return sorted(contents)

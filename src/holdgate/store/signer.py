@@ -52,6 +52,10 @@ class Signer:
             if not key_file().exists():
                 return None
             text, where = files.read_text(key_file()), str(key_file())
+        return cls.of(text, where)
+
+    @classmethod
+    def of(cls, text: str, where: object) -> Self:
         try:
             secret = base64.b64decode(text.strip().removeprefix(_PREFIX), validate=True)
             return cls(Ed25519PrivateKey.from_private_bytes(secret))
