@@ -1,10 +1,8 @@
 """A task's inputs beyond plain text: a conversation so far, or retrieved documents."""
 
-import json
-from contextlib import suppress
 from typing import Any, Literal
 
-from holdgate.artifact.outputs import as_text, is_blank
+from holdgate.artifact.outputs import as_text, is_blank, json_in
 
 InputType = Literal["conversation", "documents"]
 
@@ -16,8 +14,7 @@ def read_input(kind: InputType | None, raw: object) -> Any:
     if is_blank(raw):
         return []
     if isinstance(raw, str):  # a spreadsheet holds a list as JSON text
-        with suppress(ValueError, RecursionError):
-            raw = json.loads(raw)
+        raw = json_in(raw)
     if kind == "documents" and isinstance(raw, list | tuple) and all(isinstance(each, str | dict) for each in raw):
         return list(raw)
     if kind == "conversation" and isinstance(raw, list | tuple) and all(map(_is_turn, raw)):

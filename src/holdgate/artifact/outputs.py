@@ -73,11 +73,11 @@ class Output:
             case "boolean":
                 return BOOLEANS.get(text.casefold())
             case "number":
-                if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+                if len(text) > 400 or not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
                     return None
                 return int(text) if text.lstrip("+-").isdigit() else float(text)
             case "list":
-                items = _json(text)
+                items = json_in(text)
                 return items if isinstance(items, list) else None
 
     def schema(self) -> dict[str, Any]:
@@ -133,7 +133,7 @@ def parse_reply(outputs: Outputs, reply: str | None) -> Values:
     if len(outputs) == 1:
         [(name, output)] = outputs.items()
         return {name: _parse_bare(output, text)}
-    answer = _json(_unfenced(text))
+    answer = json_in(_unfenced(text))
     if not isinstance(answer, dict):
         raise ParseError(f"expected a JSON object, found {text[:80]!r}")
     return read_outputs(outputs, answer)
@@ -167,10 +167,11 @@ def _unfenced(text: str) -> str:
     return fenced[1] if fenced else text
 
 
-def _json(text: str) -> Any:
+def json_in(text: str) -> Any:
+    """None unless it is JSON that can be written again: NaN and half characters cannot."""
     try:
         value = json.loads(text)
-        json.dumps(value, allow_nan=False)
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         return None
     return value

@@ -170,7 +170,8 @@ class Version:
         ]
         for index in range(1, len(pieces), 2):
             kind = kinds.get(pieces[index])
-            pieces[index] = render_input(kind, read_input(kind, values[pieces[index]]))
+            # A candidate may name what is no input. It must still have a behaviour, for the gate to reject it by rule.
+            pieces[index] = render_input(kind, read_input(kind, values.get(pieces[index])))
         return [*turns, {"role": "user", "content": "".join(pieces)}] if self.template else turns
 
     @cached_property
@@ -213,7 +214,12 @@ class Version:
         words = [self.task, self.model, self.template, self.written, *(text.instructions for text in texts)]
         if not all(isinstance(word, str) for word in [*words, *self.inputs, *self.invariants]):
             raise ValueError("names, template, instructions and invariants must be text")
-        if not self.outputs or not isinstance(self.params, dict) or self.constraint not in get_args(Constraint):
+        if (
+            not self.outputs
+            or not isinstance(self.params, dict)
+            or not isinstance(self.params.get("extra_body", {}), dict)
+            or self.constraint not in get_args(Constraint)
+        ):
             raise ValueError("outputs, params or constraint is malformed")
         if not all(name in self.inputs and kind in get_args(InputType) for name, kind in self.input_types.items()):
             raise ValueError("input_types is malformed")

@@ -1,6 +1,5 @@
 """Works out an output's type from its column."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from contextlib import suppress
 from typing import cast, get_args
 
 from holdgate.artifact.inputs import InputType, read_input
-from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank
+from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank, json_in
 from holdgate.data import numbers
 from holdgate.data.table import Record
 from holdgate.errors import InputError
@@ -55,7 +54,7 @@ def _kind(counts: Counter[str], distinct: int) -> OutputType:
     if all(map(_is_list, counts)):
         return "list"
     numeric = all(map(_PLAIN_NUMBER.fullmatch, counts))
-    if numeric and all(as_text(json.loads(text)) == text for text in counts):
+    if numeric and all(as_text(json_in(text)) == text for text in counts):
         return "number"
     # Good-Turing: the share of answers seen only once estimates how often a new one will turn up.
     closed = sum(count == 1 for count in counts.values()) <= 0.05 * counts.total()

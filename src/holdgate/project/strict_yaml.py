@@ -66,7 +66,7 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise InputError(f"{self.path}, line {line}: not valid YAML: {error.problem}") from None
-        except (yaml.YAMLError, RecursionError) as error:
+        except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
             raise InputError(f"{self.path}: not valid YAML: {str(error).splitlines()[0]}") from None
 
     @classmethod
@@ -85,6 +85,8 @@ class Document:
         except ValidationError as failure:
             # A misspelt key also makes its right spelling missing; the misspelling is the cause.
             error = min(failure.errors(), key=lambda each: each["type"] == "missing")
+        except (OverflowError, RecursionError, TypeError) as failure:  # from `re` or jsonschema, which name no place
+            raise InputError(f"{self.path}: a pattern or schema in it cannot be used: {failure}") from None
         key = [part for part in error["loc"] if part != "[key]"]
         match error["type"]:
             case "extra_forbidden":
@@ -106,7 +108,7 @@ class Document:
             raise self.error((), f"more than {_MAX_NODES:,} values")
         if isinstance(node, yaml.ScalarNode):
             if node.style:
-                return node.value
+                return node.value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON writes an emoji as halves
             return None if node.value in ("", "~", "null") else Unquoted(node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self._unfold(item, (*key, index)) for index, item in enumerate(node.value)]

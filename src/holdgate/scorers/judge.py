@@ -87,6 +87,6 @@ def _read(reply: str | None) -> Judgement | None:
     try:
         verdict = json.loads(found[0] if found else "")
         value = float(verdict["score"])
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         return None
     return (value / TOP, str(verdict.get("reason", ""))) if 0 <= value <= TOP else None

@@ -74,6 +74,8 @@ class Trust:
                 decode_public_key(key.public)
                 if not set(key.roles) <= set(ROLES) or not isinstance(key.revoked, dict | None):
                     raise ValueError(f"the roles or revocation of {key.name!r} are malformed")
-            return cls(str(document["project"]), keys)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            trust = cls(str(document["project"]), keys)
+            _ = trust.data  # refuses NaN and half characters
+            return trust
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"{path}: not a list of holdgate keys ({error}). Restore it from git.") from None
