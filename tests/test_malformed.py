@@ -47,8 +47,8 @@ def test_candidates(team):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"template": "{{other}}"}))
     assert "+template: {{other}}" in team.text("diff", TASK)
     assert team("gate", TASK, expect=1)["rules"] == ["variables"]
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"params": {"extra_body": 1}}))
-    assert "not a holdgate candidate" in team.refusal("gate", TASK)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"template": "{{text}}", "params": {"extra_body": 1}}))
+    assert "not a holdgate candidate" in team.refusal("gate", TASK, "--candidate", path)
 
 
 def test_the_key_list(team):
