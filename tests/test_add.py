@@ -1,6 +1,8 @@
 import io
 import json
 import os
+import re
+import unicodedata
 from collections import Counter
 from datetime import date, datetime
 from itertools import count
@@ -8,11 +10,14 @@ from itertools import count
 import openpyxl
 import pyarrow
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import parquet
 from support import routing
 from support.team import TASK, read_rows, write_rows
 
 from holdgate import InputError
+from holdgate.data.rows import normalise
 from holdgate.data.table import read_table
 
 ROWS = routing.rows(60)
@@ -235,3 +240,9 @@ def test_nothing_is_overwritten(team):
     assert "already exists" in team.refusal("init")
     team.configure(tasks=None)
     assert ".jsonl already exists" in team.refusal(*add_file(team, "a.csv", as_csv()), "--prompt", "../prompt.txt")
+
+
+@given(st.text("aB1\u0663 \n\x1f\xa0\u2003.,;:!?\"'`\u2019+-"))
+def test_a_rows_text_stays_what_stored_fingerprints_were_made_from(text):
+    noise = r"(?:[\s!?\"'`\u2018\u2019\u201c\u201d]|[.,;:](?!\d))+"
+    assert normalise(text) == re.sub(noise, " ", unicodedata.normalize("NFKC", text).casefold()).strip()

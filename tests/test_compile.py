@@ -103,3 +103,9 @@ def test_a_provider_that_refuses_everything_is_an_error(team, provider):
 def test_a_setting_that_cannot_work_is_refused_before_any_call(team, options, message):
     for command in ("compile", "run"):
         assert message in team.refusal(command, TASK, *options)
+
+
+def test_a_very_long_row_is_never_a_demo(empty, provider):
+    empty.add([{**row, "text": f"{row['text']} {row['text'][:7] * 3000}"} for row in routing.rows(60)])
+    empty("compile", TASK, "--max-calls", 100)
+    assert {len(request["messages"]) for request in provider.requests} == {1, 2}

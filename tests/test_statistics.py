@@ -87,3 +87,22 @@ def test_the_detectable_gain_is_detected(count):
     design, rng = Design(count, 0.025, "binary"), np.random.default_rng(0)
     passes = [decide(design, binary(rng, count, design.detectable_gain), rng).decision == "pass" for _ in range(500)]
     assert 0.74 <= np.mean(passes) <= 0.92
+
+
+def test_leaving_out_negligible_chances_changes_no_bound(monkeypatch):
+    differences = np.random.default_rng(0).choice([1.0, -1.0], 20_000, p=[0.515, 0.485])
+
+    def result():
+        test = decide(Design(len(differences), 0.025, "binary"), differences, np.random.default_rng(0))
+        return test.decision, len(test.differences), test.interval(), test._test._bounds()
+
+    quick = result()
+    monkeypatch.setattr("holdgate.gate.exact._sum_of", np.convolve)
+    assert (quick, quick[0]) == (result(), "pass")
+
+
+def test_a_large_set_does_not_give_up_on_a_real_gain_after_a_few_unlucky_rows():
+    rng, design = np.random.default_rng(0), Design(50_000, 0.025, "binary")
+    tests = [decide(design, rng.choice([1.0, -1.0], design.total, p=[0.525, 0.475]), rng) for _ in range(200)]
+    assert sum(test.decision == "pass" for test in tests) >= 198
+    assert len(decide(design, -np.ones(design.total), rng).differences) == 20

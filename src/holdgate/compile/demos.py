@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, cycle, zip_longest
 
-from holdgate.artifact.outputs import Values
+from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.version import PLAIN, Texts
 from holdgate.compile.drafts import Draft
 from holdgate.compile.standings import Standings
@@ -15,7 +15,12 @@ from holdgate.gate.checks import is_publishable
 
 MOVE = "demos"
 GOOD = 0.9  # a score at which a draft's own answer may be shown as a demo
+LONGEST = 20_000  # characters. Every request repeats every demo, so longer ones cost too much or do not fit.
 _TYPICAL_AMONG = 200
+
+
+def _may_be_shown(demo: Values) -> bool:
+    return sum(len(as_text(value)) for value in demo.values()) <= LONGEST and is_publishable(demo)
 
 
 class DemoSearch:
@@ -29,9 +34,12 @@ class DemoSearch:
 
     def rows_of(self, texts: Texts) -> list[int]:
         """The training rows that some texts show."""
-        row_of = {json.dumps([name, demo]): row for row, demos in self._demos.items() for name, demo in demos.items()}
-        keys = (json.dumps([name, demo]) for name, text in texts.items() for demo in text.demos)
-        return list(dict.fromkeys(row_of[key] for key in keys if key in row_of))
+        found = (
+            next((row for row, demos in reversed(self._demos.items()) if demos.get(name) == demo), None)
+            for name, text in texts.items()
+            for demo in text.demos
+        )
+        return list(dict.fromkeys(row for row in found if row is not None))
 
     def step(self) -> None:
         leader = self._standings.leader
@@ -48,7 +56,7 @@ class DemoSearch:
 
     def _labelled(self, index: int) -> dict[str, Values]:
         row, program = self._trials.rows[index], self._trials.base.program
-        if not row.is_labelled or not is_publishable(row.demo):
+        if not row.is_labelled or not _may_be_shown(row.demo):
             return {}
         if program is None:
             return {PLAIN: row.demo}
@@ -64,7 +72,7 @@ class DemoSearch:
         for row in self._train:
             if row not in keep and (result := leader.results.get(row)) and result.score >= GOOD:
                 steps = {name: step for name, step in result.steps.items() if "step" not in step}
-                if steps and all(map(is_publishable, steps.values())):
+                if steps and all(map(_may_be_shown, steps.values())):
                     self._demos[row] = steps
 
     def _kind(self, index: int) -> str:

@@ -16,12 +16,12 @@ from holdgate.errors import InputError
 from holdgate.scorers.metric import Answer
 
 # Signs and digits can carry the whole meaning (2+3, 2-3), so only sentence punctuation is dropped.
-_NOISE = re.compile(r"(?:[\s!?\"'`\u2018\u2019\u201c\u201d]|[.,;:](?!\d))+")
+_NOISE = re.compile(r"[!?\"'`\u2018\u2019\u201c\u201d.,;:](?<![.,;:](?=\d))")
 
 
 def normalise(text: str) -> str:
     """Text without the differences that leave it the same row: case, spacing and punctuation."""
-    return _NOISE.sub(" ", unicodedata.normalize("NFKC", text).casefold()).strip()
+    return " ".join(_NOISE.sub(" ", unicodedata.normalize("NFKC", text).casefold()).split())
 
 
 def text_of(inputs: Values) -> str:
@@ -91,9 +91,6 @@ class Fields:
     def rows(self, records: Iterable[Record], *, secret: bool = False) -> list[Row]:
         """With `secret`, an error says where a row is wrong without quoting it."""
         return [self._row(record, secret) for record in records]
-
-    def read(self, path: Path) -> list[Row]:
-        return self.rows(read_table(path, self.required))
 
     def take_in(self, path: Path) -> list[Record]:
         """The records of a file that a person brings, rather than one of the project's own."""

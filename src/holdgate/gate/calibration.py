@@ -7,7 +7,7 @@ import numpy as np
 
 from holdgate.gate.betting import Differences
 from holdgate.gate.design import Design, level_for
-from holdgate.gate.sequential import decide
+from holdgate.gate.sequential import PairedTest
 
 GAINS = (0.02, 0.05, 0.10)
 TRIES = 20
@@ -22,16 +22,28 @@ class Rates:
     rows_used: float  # the share of the rows that a try reads
 
 
-def _draw(sizes: Mapping[float, int], gain: float, count: int, rng: np.random.Generator) -> Differences:
-    """Differences of the recorded sizes, signed so that their mean is `gain`."""
+def _distribution(sizes: Mapping[float, int], gain: float) -> tuple[Differences, Differences]:
+    """Differences of the recorded sizes and the chance of each, signed so that their mean is `gain`."""
     values, weights = np.array(list(sizes)), np.array(list(sizes.values())) / sum(sizes.values())
     reach = float(values @ weights)
-    drawn = rng.choice(values, count, p=weights)
     if abs(gain) < reach:
-        return np.where(rng.random(count) < (1 + gain / reach) / 2, drawn, -drawn)
+        wins = (1 + gain / reach) / 2
+        return np.concatenate([values, -values]), np.concatenate([wins * weights, (1 - wins) * weights])
     # So large a gain needs more disagreement than was seen: some rows become outright wins.
-    outright = rng.random(count) < (abs(gain) - reach) / (1 - reach)
-    return np.copysign(np.where(outright, 1.0, drawn), gain)
+    outright = (abs(gain) - reach) / (1 - reach)
+    return np.copysign(np.append(values, 1.0), gain), np.append((1 - outright) * weights, outright)
+
+
+def _try(
+    design: Design, values: Differences, chances: Differences, rng: np.random.Generator
+) -> tuple[PairedTest, float]:
+    """A finished test, and the gain over all rows. Those that it never read are only counted, not drawn."""
+    test = PairedTest(design, rng)
+    for look in design.looks:
+        if test.look(np.append(test.differences, rng.choice(values, look - len(test.differences), p=chances))):
+            break
+    unread = rng.multinomial(design.total - len(test.differences), chances) @ values
+    return test, float(test.differences.sum() + unread) / design.total
 
 
 def calibrate(
@@ -43,15 +55,12 @@ def calibrate(
 
     def rates(gain: float, tries: int, repeats: int) -> Rates:
         passed = higher = rows = 0
+        values, chances = _distribution(sizes, gain)
         for _ in range(repeats):
-            samples = [_draw(sizes, gain, design.total, rng) for _ in range(tries)]
-            tests = [decide(each, sample, rng) for each, sample in zip(designs, samples, strict=False)]
-            passed += any(
-                test.decision == "pass" and (min_gain is None or sample.mean() >= min_gain)
-                for test, sample in zip(tests, samples, strict=True)
-            )
-            higher += any(sample.sum() > 1e-9 for sample in samples)
-            rows += sum(len(test.differences) for test in tests)
+            tried = [_try(each, values, chances, rng) for each in designs[:tries]]
+            passed += any(test.decision == "pass" and (min_gain is None or mean >= min_gain) for test, mean in tried)
+            higher += any(mean > 1e-12 for _, mean in tried)
+            rows += sum(len(test.differences) for test, _ in tried)
         return Rates(gain, tries, passed / repeats, higher / repeats, rows / (repeats * tries * design.total))
 
     gains = dict.fromkeys([0.0, *GAINS] if design.null else GAINS)

@@ -15,6 +15,7 @@ from holdgate.gate import betting
 from holdgate.gate.betting import Differences
 
 SPENDING_POWER = 2.0
+_NEGLIGIBLE = 1e-40
 
 
 @lru_cache(maxsize=2048)
@@ -22,6 +23,18 @@ def _binomial(trials: int, chance: float) -> NDArray[np.float64]:
     wins = np.arange(trials + 1)
     ways = gammaln(trials + 1) - gammaln(wins + 1) - gammaln(trials - wins + 1)
     return np.asarray(np.exp(ways + xlogy(wins, chance) + xlog1py(trials - wins, -chance)))
+
+
+def _sum_of(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The chances of a sum of two counts. On many rows nearly all of each is too unlikely to alter any float here."""
+    if len(first) * len(second) < 50_000:
+        return np.convolve(first, second)
+    chances = np.zeros(len(first) + len(second) - 1)
+    one, other = (np.flatnonzero(each > _NEGLIGIBLE) for each in (first, second))
+    if len(one) and len(other):
+        likely = np.convolve(first[one[0] : one[-1] + 1], second[other[0] : other[-1] + 1])
+        chances[one[0] + other[0] :][: len(likely)] = likely
+    return chances
 
 
 def at_least(wins: int, trials: int) -> float:
@@ -35,6 +48,8 @@ class ExactTest:
         self._signs = np.zeros(0)
         self._looks: list[tuple[int, float]] = []  # new disagreements, and the level spendable by then
         self._wins = self._disagreements = 0
+        self._needed: list[int] = []
+        self._undecided, self._spent = np.ones(1), 0.0  # by wins, the chance of having passed at no look; and the rest
 
     def passes(self, differences: Differences) -> bool:
         """Take all the differences so far as one more look, and say whether its bound is reached."""
@@ -52,14 +67,13 @@ class ExactTest:
 
     def _bounds(self) -> list[int]:
         """The wins needed at each look so far."""
-        undecided, spent, bounds = np.ones(1), 0.0, []
-        for disagreements, spendable in self._looks:
-            undecided = np.convolve(undecided, _binomial(disagreements, 0.5))
+        for disagreements, spendable in self._looks[len(self._needed) :]:
+            undecided = _sum_of(self._undecided, _binomial(disagreements, 0.5))
             tails = undecided[::-1].cumsum()[::-1]
-            bounds.append(int(np.count_nonzero(tails > spendable - spent)))
-            spent += float(undecided[bounds[-1] :].sum())
-            undecided = undecided[: bounds[-1]]
-        return bounds
+            self._needed.append(bound := int(np.count_nonzero(tails > spendable - self._spent)))
+            self._spent += float(undecided[bound:].sum())
+            self._undecided = undecided[:bound]
+        return self._needed
 
     def lower_bound(self, differences: Differences) -> float:
         """Wrong with a chance of at most 1.5 levels.
@@ -72,7 +86,7 @@ class ExactTest:
         def is_refuted(chance: float) -> bool:
             less_extreme = np.ones(1)
             for (disagreements, _), bound in zip(self._looks, bounds, strict=True):
-                less_extreme = np.convolve(less_extreme, _binomial(disagreements, chance))[:bound]
+                less_extreme = _sum_of(less_extreme, _binomial(disagreements, chance))[:bound]
             return bool(1 - less_extreme.sum() <= self._level)
 
         edge = 2 * betting.bisect(is_refuted, 0, 1) - 1 if self._wins else -1.0

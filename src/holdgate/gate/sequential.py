@@ -15,6 +15,7 @@ Decision = Literal["pass", "hold", "reject"]
 FUTILE = 0.05  # the predicted chance of a pass below which the test gives up
 WORSE = -1.645  # standard errors from the null at which a non-pass is a reject
 _SUSPECT, _SUSPECT_SHARE, _SUSPECT_ROWS = -0.8, 0.25, 100
+_TOO_EARLY, _HOPELESS = 0.02, -4.0  # a large set has many early looks, and a good candidate must survive them all
 _SMALLEST_GAIN = 0.02
 
 
@@ -43,6 +44,8 @@ class PairedTest:
         excess = self.differences - self.design.null
         z = float(excess.sum()) / math.sqrt(float(excess @ excess) + 1e-12)
         share = len(excess) / self.design.total
+        if share < _TOO_EARLY and z > _HOPELESS:
+            return None
         if share < 1:
             # A little evidence must not write a candidate off, however many rows remain.
             hopeful_z = z + 1 / math.sqrt(1 + np.count_nonzero(self.differences))

@@ -8,6 +8,7 @@ from holdgate import files
 from holdgate.artifact.program import Program, source_digest
 from holdgate.artifact.version import Text, Version, text_digest
 from holdgate.data.rows import Row
+from holdgate.data.table import parse_json_lines
 from holdgate.errors import InputError
 from holdgate.models import catalog
 from holdgate.project.layout import PROMPT_FILE, RULES_FILE, Project, Task
@@ -15,6 +16,8 @@ from holdgate.project.prompt import WrittenPrompt, read_invariants, read_program
 from holdgate.report.progress import Progress
 from holdgate.report.tracking import Run, Served, recorder
 from holdgate.store.history import History
+
+_last_read: dict[str, tuple[object, list[Row]]] = {}
 
 
 def history_of(task: Task) -> History:
@@ -26,7 +29,12 @@ def recording(project: Project, progress: Progress) -> AbstractContextManager[Ca
 
 
 def rows_of(task: Task, side: str) -> list[Row]:
-    return task.fields.read(task.file(f"{side}.jsonl"))
+    """Each step of a command asks anew, so rows are parsed again only if they have changed."""
+    path = task.file(f"{side}.jsonl")
+    data = files.read_bytes(path)
+    if _last_read.get(side, (None,))[0] != (key := (path, files.digest(data), task.fields)):
+        _last_read[side] = key, task.fields.rows(parse_json_lines(data, path, task.fields.required))
+    return _last_read[side][1]
 
 
 def visible_rows(task: Task) -> list[Row]:

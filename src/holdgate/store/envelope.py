@@ -2,6 +2,7 @@
 
 import base64
 import json
+from functools import lru_cache
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -31,6 +32,13 @@ def seal(payload: bytes, key: Ed25519PrivateKey) -> bytes:
     return _envelope(payload, key_id(encode_public_key(key.public_key())), key.sign(_signed_bytes(payload)))
 
 
+@lru_cache(maxsize=2**15)  # a command reads the log at each of its steps
+def _proven(public: str, payload: bytes, signature: bytes) -> str:
+    """The digest of the envelope. Raises unless the signature is sound."""
+    decode_public_key(public).verify(signature, _signed_bytes(payload))
+    return files.digest(_envelope(payload, key_id(public), signature))
+
+
 def unseal(data: bytes, trust: Trust, where: str) -> tuple[bytes, TrustedKey]:
     """The payload, and the listed key that signed it."""
     try:
@@ -41,9 +49,7 @@ def unseal(data: bytes, trust: Trust, where: str) -> tuple[bytes, TrustedKey]:
         if key is None:
             raise IntegrityError(f"{where} is signed by {signed['keyid']}, which holdgate.pub does not list.")
         signature = base64.b64decode(signed["sig"])
-        decode_public_key(key.public).verify(signature, _signed_bytes(payload))
-        # The chain hashes whole files, so one entry must have one spelling.
-        if files.digest(data) != files.digest(_envelope(payload, key.id, signature)):
+        if _proven(key.public, payload, signature) != files.digest(data):  # the chain needs one spelling for each entry
             raise InvalidSignature
     except (ValueError, KeyError, TypeError, RecursionError, InvalidSignature):
         raise IntegrityError(f"{where} was changed after it was signed. Restore it from git.") from None
