@@ -2,6 +2,8 @@ import io
 import json
 import os
 import re
+import subprocess
+import sys
 import unicodedata
 from collections import Counter
 from datetime import date, datetime
@@ -221,6 +223,47 @@ def test_no_schema_forbids_the_right_answer(empty):
         data = write_rows(empty.root.parent / "rows.jsonl", [{**row, "items": [item]} for row in ROWS])
         empty("add", name, "--data", data, "--inputs", "text", "--outputs", "intent,items")
         assert ("response_format" in empty("export", name, "prompt")) == has_schema
+
+
+def test_one_label_typed_in_two_ways(empty):
+    rows = [{**row, "intent": row["intent"].replace("refund", "d\xe9j\xe0")} for row in ROWS]
+    rows[0]["intent"] = "d\xe9j\xe0."
+    assert "line 1: intent is 'déjà.', and elsewhere 'déjà'" in empty.refusal(
+        *add_file(empty, "a.jsonl", "\n".join(map(json.dumps, rows)))
+    )
+    rows[0]["intent"] = "de\u0301ja\u0300"
+    assert empty.add(rows)["outputs"]["intent"]["values"] == ["account", "delivery", "déjà"]
+
+
+def test_thousands_beside_decimal_commas(empty):
+    empty(
+        *add_file(
+            empty, "a.csv", "text;intent\n" + "".join(f"{n * 'x'};{n}.000{',5' * (n % 2)}\n" for n in range(1, 30))
+        )
+    )
+    assert {row["intent"] for side in sides(empty) for row in side} >= {"1000.5", "2000"}
+
+
+@pytest.mark.parametrize("name", ["repeats.parquet", "empty.parquet", "wide.xlsx", "long.jsonl", "commas.csv"])
+def test_what_is_past_a_limit_is_refused_in_little_memory(empty, name):
+    path = empty.root.parent / name
+    if name == "repeats.parquet":
+        text = pyarrow.DictionaryArray.from_arrays([0] * 5000, ["x" * 2**20])
+        parquet.write_table(pyarrow.table({"text": text, "intent": text}), path, store_schema=False)
+    elif name == "empty.parquet":
+        parquet.write_table(pyarrow.table(dict.fromkeys(["text", "intent"], pyarrow.nulls(10**8, "int8"))), path)
+    elif name == "wide.xlsx":
+        book = openpyxl.Workbook()
+        for _ in range(20_000):
+            book.active.append({1: "text", 2: "intent", 16384: "far"})
+        book.save(path)
+    else:
+        path.write_text("text,intent" + "," * 2 * 10**8)
+    capped = ["sh", "-c", 'ulimit -d 1500000; exec "$@"', "sh", sys.executable, "-m", "holdgate"]
+    words = ["add", TASK, "--data", path, "--inputs", "text", "--outputs", "intent"]
+    done = subprocess.run([*capped, *words], cwd=empty.root, capture_output=True, text=True)
+    path.unlink()
+    assert (done.returncode, "limit" in done.stderr) == (2, True), done.stderr
 
 
 def test_limits(empty):

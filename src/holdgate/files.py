@@ -27,7 +27,9 @@ def json_bytes(value: object) -> bytes:
 
 def check_size(path: Path, size: int) -> None:
     if size > MAX_BYTES:
-        raise InputError(f"{path}: it holds {size:,} bytes, and the limit is {MAX_BYTES:,}. Use a sample of it.")
+        raise InputError(
+            f"{path}: it holds {size:,} bytes or more, and the limit is {MAX_BYTES:,}. Use a sample of it."
+        )
 
 
 def read_bytes(path: Path) -> bytes:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +28,11 @@ def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def label_key(text: str) -> str:
+    """The same whatever the case, and whichever of Unicode's two ways an accent is written in."""
+    return unicodedata.normalize("NFC", text.strip().casefold())
+
+
 @dataclass(frozen=True)
 class Output:
     type: OutputType = "text"
@@ -39,12 +45,13 @@ class Output:
             raise ValueError(f"type must be one of {', '.join(get_args(OutputType))}")
         if (self.type == "enum") != bool(self.values):
             raise ValueError("an enum needs `values`, and no other type takes them")
-        if len(self._labels) < len(self.values):
+        if len(set(self._labels.values())) < len(self.values):
             raise ValueError("`values` must differ by more than case and spaces")
 
     @cached_property
     def _labels(self) -> dict[str, str]:
-        return {str.strip(label).casefold(): label for label in self.values}
+        spellings = {str.strip(label).casefold(): label for label in self.values}
+        return {label_key(label): label for label in self.values} | spellings
 
     @property
     def description(self) -> str:
@@ -69,7 +76,7 @@ class Output:
             case "text":
                 return text
             case "enum":
-                return self._labels.get(text.casefold())
+                return self._labels.get(text.casefold()) or self._labels.get(label_key(text))
             case "boolean":
                 return BOOLEANS.get(text.casefold())
             case "number":

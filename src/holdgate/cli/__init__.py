@@ -50,4 +50,6 @@ def _run(words: list[str]) -> Output:
         ) from None
     except OSError as error:
         raise UnavailableError(f"A file could not be used: {error}") from None
+    except MemoryError:
+        raise UnavailableError("There is not enough memory here for so much data. Use a sample of it.") from None
     return output

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import cast, get_args
 
 from holdgate.artifact.inputs import InputType, read_input
-from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank, json_in
+from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank, json_in, label_key
 from holdgate.data import numbers
+from holdgate.data.rows import normalise
 from holdgate.data.table import Record
 from holdgate.errors import InputError
 
@@ -34,9 +35,23 @@ def infer_output(records: Sequence[Record], name: str, declared: OutputType | No
     counts = Counter(as_text(record.cells[name]).strip() for record in filled)
     labels: dict[str, str] = {}
     for text, _ in counts.most_common():
-        labels.setdefault(text.casefold(), text)
+        labels.setdefault(label_key(text), text)
     kind = declared or _kind(counts, len(labels))
+    if kind == "enum" and not declared:
+        _refuse_lookalikes(filled, name, labels.values())
     return Output(kind, tuple(sorted(labels.values())) if kind == "enum" else (), optional)
+
+
+def _refuse_lookalikes(records: Sequence[Record], name: str, commonest_first: Iterable[str]) -> None:
+    """A stray full stop must not quietly make a label of its own."""
+    usual: dict[str, str] = {}
+    for label in commonest_first:
+        if (key := normalise(label)) and usual.setdefault(key, label) != label:
+            place = next(each.place for each in records if as_text(each.cells[name]).strip() == label)
+            raise InputError(
+                f"{place}: {name} is {label!r}, and elsewhere {usual[key]!r}. "
+                f"Write it one way or, if they differ, pass `--types {name}=enum`."
+            )
 
 
 def infer_input(records: Sequence[Record], name: str) -> InputType | None:

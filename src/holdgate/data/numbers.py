@@ -9,7 +9,7 @@ from holdgate.data.table import AmongSemicolons, Record
 from holdgate.errors import InputError
 
 _COMMA_NUMBER = re.compile(r"-?\d[\d. \u00a0\u202f]*,[\d,]*\d(\.\d+)?", re.ASCII)
-_DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"-?(\d+|[1-9]\d{0,2}([. \u00a0\u202f]\d{3})+)(,\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}", re.ASCII)
 _MOSTLY = 0.9
 
@@ -30,8 +30,8 @@ def read_decimal_commas(records: Sequence[Record], name: str, *, is_number: bool
         and not all(_MAYBE_THOUSANDS.fullmatch(text) for _, text in commas)
         and all(_DECIMAL_COMMA.fullmatch(text) for _, text in filled)
     ):
-        for record, text in commas:
-            record.cells[name] = text.replace(",", ".")
+        for record, text in filled:
+            record.cells[name] = re.sub(r"[.\s]", "", text).replace(",", ".")
     elif commas and is_number:
         record, text = commas[0]
         raise InputError(

@@ -7,12 +7,14 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from holdgate import files
 from holdgate.errors import InputError
 
+MAX_CELLS = 20_000_000
 Rows = list[list[Any]]
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
@@ -29,9 +31,10 @@ def parquet_rows(data: bytes, path: Path) -> Rows:
 
     with _explained(path, "Parquet"):
         file = parquet.ParquetFile(io.BytesIO(data))
-        files.check_size(
-            path, sum(file.metadata.row_group(each).total_byte_size for each in range(file.num_row_groups))
-        )
+        _check_cells(path, file.metadata.num_rows * file.metadata.num_columns)
+        # Measured a few rows at a time, since the file's own figures count a repeated text once.
+        for size in accumulate(batch.nbytes for batch in file.iter_batches(64)):
+            files.check_size(path, size)
         table = file.read()
         # By way of text, so that 19.99 does not become 19.989999771118164.
         columns = (
@@ -44,17 +47,27 @@ def parquet_rows(data: bytes, path: Path) -> Rows:
 def workbook_rows(data: bytes, path: Path) -> dict[str, Rows]:
     """Each sheet's rows. A formula gives the value that was last computed for it."""
     with _explained(path, "xlsx"):
-        archive, book = zipfile.ZipFile(io.BytesIO(data)), {}
+        archive, book, cells = zipfile.ZipFile(io.BytesIO(data)), {}, 0
         files.check_size(path, sum(each.file_size for each in archive.infolist()))
         for number, sheet in enumerate(_sheets(data, data_only=True)):
             source = archive.read(sheet._worksheet_path)  # a sheet that is streamed does not tell its merged cells
-            rows = [list(map(_shown, row)) for row in sheet.iter_rows()]
+            rows = []
+            for row in sheet.iter_rows():
+                _check_cells(path, cells := cells + len(row))
+                rows.append(list(map(_shown, row)))
             if _FORMULA.search(source):
                 _mark_uncomputed(rows, _sheets(data, data_only=False)[number])
             for merged in _MERGED.findall(source):
                 _fill_down(rows, merged.decode())
             book[sheet.title] = _plain_rows(rows)
         return book
+
+
+def _check_cells(path: Path, count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(
+            f"{path}: it is over the limit of {MAX_CELLS:,} cells. Remove the columns that are not needed."
+        )
 
 
 def _sheets(data: bytes, *, data_only: bool) -> list[Any]:
@@ -130,7 +143,7 @@ def _plain(value: Any) -> Any:
 def _explained(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # neither library has one kind of error for a damaged file
         raise InputError(f"{path}: not a readable {kind} file: {type(error).__name__}: {str(error)[:200]}") from None

@@ -62,7 +62,7 @@ def _records(found: Found, path: Path, columns: Sequence[str]) -> list[Record]:
         if len(cells) < len(pairs):
             raise InputError(f"{place}: a column appears twice among {[name for name, _ in pairs]}.")
         if _size(cells, place, MAX_DEPTH) > MAX_ROW:
-            raise InputError(f"{place}: the row is over the limit of {MAX_ROW:,} characters.")
+            raise _too_large(place)
         if not all(map(is_blank, cells.values())):
             records.append(Record(place, cells))
     if not records:
@@ -111,7 +111,7 @@ def _decode(text: str, path: Path, first_line: int) -> Any:
 
 
 def _json_lines(data: bytes, path: Path, columns: Sequence[str]) -> Found:
-    for number, line in enumerate(_lines(data, path), 1):
+    for number, line in enumerate(_lines(data, path, 6 * MAX_ROW), 1):  # JSON may take six characters for one
         if line.strip():
             yield f"{path}, line {number}", _decode(line.rstrip(), path, number)
 
@@ -175,9 +175,19 @@ def _swallows_rows(cells: list[str]) -> bool:
     return all(line.count("\t") == len(cells) - 1 > 0 for line in "\t".join(cells).split("\n"))
 
 
-def _lines(data: bytes, path: Path) -> Iterator[str]:
-    files.decode(data, path)  # for its error, which names the line
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig")
+def _lines(data: bytes, path: Path, longest: int = MAX_ROW) -> Iterator[str]:
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig")
+    try:
+        for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), 1):
+            if len(line) > longest:
+                raise _too_large(f"{path}, line {number}")
+            yield line
+    except UnicodeDecodeError:
+        files.decode(data, path)  # for its error, which names the line
+
+
+def _too_large(place: str) -> InputError:
+    return InputError(f"{place}: the row is over the limit of {MAX_ROW:,} characters.")
 
 
 def _under(header: list[Any], rows: Found, hint: str) -> Found:
