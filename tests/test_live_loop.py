@@ -61,6 +61,23 @@ def test_a_real_loss_rolls_back_once_and_the_old_pass_is_spent(promoted):
     assert promoted("verify")["ok"]
 
 
+def test_replies_from_before_a_live_loss_pass_nothing(team):
+    team.ship(routing.prompt_knowing(6))
+    team.ship(routing.FULL_PROMPT)
+    team.propose(f"{routing.FULL_PROMPT}\nBe brief.")
+    team.configure_task(gate={"stop_early": False})
+    team("gate", TASK, expect=1)  # a tie, which caches its right answer to every row
+    sabotage(team, "username")
+    arrive(team, 60)
+    assert team("watch", TASK)["state"] == "rolled back"
+    assert team("gate", TASK, expect=1).items() >= {"verdict": "reject", "cached": 0}.items()
+
+
+def test_the_first_outcome_that_does_not_fit_is_named(team):
+    taken = arrive(team, [*routing.rows(1), {"text": "x", "intent": "a new label"}])
+    assert "line 2: intent: expected one of" in taken["first_unusable"]
+
+
 def test_a_tie_holds_and_each_outcome_is_paid_for_once(promoted):
     promoted.provider.answer = lambda request: "refund"
     rows = routing.rows(50, next(SEEDS))
@@ -106,7 +123,7 @@ def test_a_rollback_cannot_overwrite_a_later_promotion(promoted):
 
 
 @pytest.mark.parametrize(
-    ("cells", "message"), [({"time": "01/02/2027"}, "several ways"), ({"kind": "maybe"}, "`kind` must be")]
+    ("cells", "message"), [({"time": "01/02/2027"}, "not in ISO 8601"), ({"kind": "maybe"}, "`kind` must be")]
 )
 def test_an_ambiguous_outcome_is_refused(team, cells, message):
     data = write_rows(team.root.parent / "bad.jsonl", [routing.rows(1)[0] | cells])

@@ -30,14 +30,12 @@ def test_tasks_share_one_cap_and_only_those_that_changed_run_again(team, provide
 
     provider.requests.clear()
     shutil.rmtree(team.root / ".holdgate")  # as in a fresh checkout
-    assert (states(team("run", "--all")), states(team("cycle")), provider.requests) == (
-        ["skipped"] * 3,
-        ["idle"] * 3,
-        [],
-    )
+    assert (states(team("run", "--all", "--max-calls", 450)), provider.requests) == (["skipped"] * 3, [])
 
     (team.root / "compile/second/rules.txt").write_text("Be brief.")
-    assert states(team("run", "second", "third", expect=1)) == ["ran", "skipped"]
+    assert states(team("run", "second", "third", "--max-calls", 450, expect=1)) == ["ran", "skipped"]
+    assert states(team("run", "--all", expect=1)) == ["ran"] * 3  # another budget may find more
+    assert states(team("cycle")) == ["idle"] * 3
 
 
 def test_a_task_that_fails_stops_no_other_and_is_tried_again(team):

@@ -1,5 +1,6 @@
 """What a team does in its first months."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -94,3 +95,40 @@ def test_a_typo_is_fixed_in_an_optimized_prompt_without_losing_the_gain(team):
     assert (
         fixed == [{**each, "content": each["content"].replace("mesage", "message")} for each in optimized] != optimized
     )
+
+
+def test_an_edit_can_be_previewed_and_is_never_silently_passed_over(team):
+    assert "--candidate prompt" in team.refusal("gate", TASK, "--preview")
+    team.propose("No better.")
+    team.write_prompt(routing.FULL_PROMPT)
+    team("gate", TASK, "--preview", expect=1)
+    assert "prompt.yaml has changed since the latest candidate" in team.stderr
+    assert team("gate", TASK, "--preview", "--candidate", team.folder / "prompt.yaml")["verdict"] == "pass"
+    team("gate", TASK, "--candidate", "prompt")
+    assert (team("promote", TASK)["version"], team.served_instructions()) == (2, routing.FULL_PROMPT)
+
+
+def test_an_override_of_what_is_served_changes_nothing(team):
+    team.ship(routing.FULL_PROMPT)
+    assert team("promote", TASK, "--override", "--reason", "Asked").items() >= {"version": 2, "changed": False}.items()
+
+
+def test_a_slow_run_says_how_far_it_is(team, monkeypatch):
+    monkeypatch.setattr("holdgate.cli.output._LINE_EVERY", 0)
+    team("compile", TASK, "--max-calls", 40)
+    assert "Compiling route: 2 of at most 40 replies, after" in team.stderr
+
+
+def test_plan_takes_a_budget_and_checks_an_embedded_models_name(team):
+    assert team("plan", TASK, "--max-calls", 150)["compile"]["calls"] == 150
+    team.configure(models={"default": {"model": "local/SmolLM2-360M", "api_base": None}})
+    assert "SmolLM2-360M-Instruct" in team.refusal("plan", TASK)
+
+
+def test_each_output_has_its_own_score(empty, provider):
+    empty.add([{**row, "urgent": True} for row in routing.rows(120)], outputs="intent,urgent")
+    provider.answer = lambda request: json.dumps({"intent": routing.answer(request), "urgent": False})
+    empty("baseline", TASK)
+    empty.propose(routing.FULL_PROMPT)
+    slices = empty("gate", TASK)["slices"]
+    assert [slices[f"{name} alone"]["candidate"] for name in ("intent", "urgent")] == [1, 0]

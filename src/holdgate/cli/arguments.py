@@ -62,7 +62,7 @@ def parser() -> argparse.ArgumentParser:
 
     rotate = command("rotate", "replace the held-out rows with fresh ones, which renews their budget")
     rotate.add_argument("--data", type=Path, required=True, metavar="FILE", help="in the task's columns")
-    command("plan", "calls, cost and the smallest detectable gain; calls no model")
+    plan = command("plan", "calls, cost and the smallest detectable gain; calls no model")
     calibrate = command("calibrate", "how often this policy would pass candidates of known worth")
     calibrate.add_argument("--trials", type=int, default=1000, metavar="N", help="simulated gates for each figure")
 
@@ -74,7 +74,7 @@ def parser() -> argparse.ArgumentParser:
     run = command("run", "baseline if needed, compile, gate, promote", None)
     run.add_argument("tasks", metavar="TASK", nargs="*", help="several share the caps, and unchanged ones are skipped")
     run.add_argument("--all", action="store_true", help="every task")
-    for compiling in (compile_one, run):
+    for compiling in (plan, compile_one, run):
         compiling.add_argument(
             "--optimizer",
             metavar="NAME",
@@ -88,7 +88,9 @@ def parser() -> argparse.ArgumentParser:
     gate = command("gate", "judge a candidate against the served version")
     promote = command("promote", "publish a candidate that passed")
     for each in (gate, promote):
-        each.add_argument("--candidate", type=Path, metavar="FILE", help="by default the latest")
+        each.add_argument(
+            "--candidate", type=Path, metavar="FILE", help="by default the latest; `prompt` is prompt.yaml"
+        )
 
     gate.add_argument("--preview", action="store_true", help="use dev rows, and spend no attempt")
     promote.add_argument("--override", action="store_true", help="publish without a pass; marked in the log for good")

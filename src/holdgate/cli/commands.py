@@ -75,7 +75,8 @@ def rotate(arguments: Namespace) -> Output:
 def plan(arguments: Namespace) -> Output:
     from holdgate.pipeline.planning import plan
 
-    return views.planned(plan(_task(arguments)))
+    task = _task(arguments)
+    return views.planned(plan(task, _compile_options(task, arguments)))
 
 
 def calibrate(arguments: Namespace) -> Output:
@@ -216,7 +217,9 @@ def outcomes(arguments: Namespace) -> Output:
 
     counts = Book(_task(arguments)).take_in(arguments.data, arguments.kind)
     words = "Took in {sampled} sampled outcomes and {correction} corrections, of which {unusable} do not fit the task."
-    return Output({"task": arguments.task, **counts}, f"{words} {{repeated}} were known already.".format(**counts))
+    text = f"{words} {{repeated}} were known already.".format(**counts)
+    first = [f"The first that does not fit is {counts['first_unusable']}"] * bool(counts["unusable"])
+    return Output({"task": arguments.task, **counts}, "\n".join([text, *first]))
 
 
 def watch(arguments: Namespace) -> Output:
@@ -254,7 +257,10 @@ def audit(arguments: Namespace) -> Output:
 
     found = audit([history_of(task) for task in _project().tasks(arguments.task)])
     words = "{answer}: of {promotions} promotions, {judged} can be judged, and {held} held in two later windows. "
-    return Output(found, f"{words}By chance, at most {{by_chance:g}} would.".format(**found))
+    words += "By chance, at most {by_chance:g} would."
+    if not found["judged"]:
+        words = "{answer}: none of {promotions} promotions has been watched on enough later outcomes to be judged."
+    return Output(found, words.format(**found))
 
 
 def ci(arguments: Namespace) -> Output:

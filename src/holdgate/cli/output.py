@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 from holdgate.report.progress import Progress
 
+_LINE_EVERY = 15  # seconds
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORKFLOW_COMMAND = re.compile(r"(?m)^\s*::|##(?:vso)?\[")  # a CI runner would obey these in its log
 
@@ -49,11 +51,15 @@ class Terminal(Progress):
     @contextmanager
     def bar(self, label: str, total: int) -> Iterator[Callable[[], None]]:
         if not sys.stderr.isatty():
-            steps, every = count(1), max(100, total // 10)
+            steps, started = count(1), time.monotonic()
+            due = started + _LINE_EVERY
 
             def advance() -> None:
-                if (done := next(steps)) % every == 0:
-                    self.note(f"{label}: {done} of at most {total} replies")
+                nonlocal due
+                done, now = next(steps), time.monotonic()
+                if now >= due:
+                    due = now + _LINE_EVERY
+                    self.note(f"{label}: {done} of at most {total} replies, after {now - started:.0f} s")
 
             yield advance
             return

@@ -29,7 +29,7 @@ _SOURCES = {
 _OUTCOMES = {
     "converged": "converged: the prompt already solves every row that was tried",
     "improved": "improved",
-    "plateau": "plateau: nothing was clearly better, so the prompt is unchanged",
+    "plateau": "plateau: nothing was clearly better, so that is the candidate",
 }
 
 
@@ -117,6 +117,7 @@ def compiled(result: Compiled) -> Output:
         and " > ".join(f"{each.move} at {each.led_at} calls" for each in leaders[1:]),
         "spent": _spent(result.usage),
         "candidate": result.candidate,
+        "to get further": search.outcome == "plateau" and "raise --max-calls, or name a stronger `reflection` model",
     }
     return Output(
         data,
@@ -174,7 +175,10 @@ def swept(results: list[Swept]) -> Output:
             output = ran(each.ran)
             output.data["state"] = "ran"
         else:
-            output = Output({"state": "skipped"}, "Skipped, as nothing has changed since it last ran.")
+            output = Output(
+                {"state": "skipped"},
+                "Skipped, as nothing has changed since it last ran. Name it alone to run it anyway.",
+            )
         outputs[each.task.name] = output
     return Output(
         {"tasks": [{"task": name, **output.data} for name, output in outputs.items()]},

@@ -7,7 +7,7 @@ from typing import Any
 
 from holdgate.artifact.outputs import as_text, is_blank
 from holdgate.data.rows import Row
-from holdgate.grade.runner import Side
+from holdgate.grade.runner import Mark, Side
 from holdgate.models import catalog
 from holdgate.project.policy import GatePolicy
 
@@ -28,10 +28,22 @@ def breakdown(
         },
         "tokens_a_row": {name: sum(each) for name, each in tokens.items()},
         "cost_a_row": {name: catalog.cost(sides[name].endpoint.price, *each) for name, each in tokens.items()},
-        "slices": {
+        "slices": _parts(marks, len(seen))
+        | {
             label: {"rows": len(members)} | {name: _score(side, members) for name, side in sides.items()}
             for label, members in _slices(rows, seen, sides["candidate"], policy).items()
         },
+    }
+
+
+def _parts(marks: Mapping[str, list[Mark]], rows: int) -> dict[str, dict[str, float]]:
+    """Each output's own score, or each part's of the metric, where there are several."""
+    scored = [mark.score.parts for each in marks.values() for mark in each if not mark.failure]
+    names = [name for name in scored[0] if all(name in parts for parts in scored)] if scored else []
+    return {
+        f"{name[:60]} alone": {"rows": rows}
+        | {side: fmean(mark.score.parts.get(name, 0) for mark in each) for side, each in marks.items()}
+        for name in (names[: _MOST_SLICES // 2] if len(names) > 1 else ())
     }
 
 

@@ -142,7 +142,10 @@ def _check_request(project: Project, name: str, source: Source) -> None:
     except ValueError as error:
         raise InputError(f"{name!r} cannot be used: {error}.") from None
     if name.lower() in map(str.lower, project.policy.tasks):
-        raise InputError(f"The task {name} already exists in {project.policy_file}.")
+        raise InputError(
+            f"The task {name} already exists. Choose another name or, to start it again, remove it from "
+            f"{project.policy_file} and delete compile/{name}/ and evals/heldout/{name}/."
+        )
     columns = [column.casefold() for column in (*source.inputs, *source.outputs)]
     if not source.inputs or not source.outputs or len(set(columns)) < len(columns):
         raise InputError("--inputs and --outputs must each name at least one column, and no column twice.")

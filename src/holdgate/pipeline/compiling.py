@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from holdgate import files
-from holdgate.artifact.version import Version, text_digest, with_invariants
+from holdgate.artifact.version import Version, lines_of, text_digest, with_invariants
 from holdgate.compile.owner import SearchResult, Supervisor
 from holdgate.errors import InputError, ScorerError
 from holdgate.models import catalog
@@ -24,6 +24,7 @@ from holdgate.project.policy import CompilePolicy
 from holdgate.report.progress import Progress
 from holdgate.report.tracking import Run
 from holdgate.sandbox.process import launch
+from holdgate.store.history import History
 
 MIN_CALLS = 16
 MAX_WIDTH = 4
@@ -50,7 +51,9 @@ class Compilation:
         self._task, self._options, self._progress, self._started = task, options, progress, time.time()
         self.is_edited = True  # whether people have changed anything since the served version was made
         self._written = state.as_written(task)
-        self._base, self._origin = self._starting_point()
+        history = state.history_of(task)
+        self._base, self._origin = self._starting_point(history)
+        self._reuse_seconds = state.reuse_seconds(history, CACHE_SECONDS)
         if options.optimizer == "none":
             return
         texts = self._base.texts
@@ -69,8 +72,8 @@ class Compilation:
         if options.max_cost is not None:
             self._check_cost_cap(options.max_cost)
 
-    def _starting_point(self) -> tuple[Version, str]:
-        written, history = self._written, state.history_of(self._task)
+    def _starting_point(self, history: History) -> tuple[Version, str]:
+        written = self._written
         if history.served is None:
             return written, "prompt.yaml"
         number = history.served.body["version"]
@@ -82,10 +85,11 @@ class Compilation:
         self.is_edited = not is_known or carried_on.behaviour != served.behaviour
         if self._options.optimizer != "none" and is_known and fits:
             return carried_on, f"version {number}"
-        demos = [sum(len(text.demos) for text in each.texts.values()) for each in (served, written)]
-        if demos[0] and not demos[1]:
+        lines = set(lines_of(served.texts))
+        lacking = lines - set(lines_of(written.texts))
+        if served.written != text_digest(served.texts) and 2 * len(lacking) >= len(lines):
             self._progress.note(
-                f"prompt.yaml lacks the {demos[0]} demos of the served version. "
+                f"prompt.yaml lacks {len(lacking)} of the {len(lines)} lines and demos of the served version. "
                 f"To edit what is served, run `holdgate pull {self._task.name}` first."
             )
         return written, "prompt.yaml"
@@ -148,7 +152,7 @@ class Compilation:
                 listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
                 rules = replace(rules, listener=listener, readable=access.readable_for_command(task))
             async with launch("optimizer", "holdgate.compile.worker", self._code, rules) as child:
-                caching = Caching(task.project.open_workspace() / "compile-cache.sqlite", CACHE_SECONDS)
+                caching = Caching(task.project.open_workspace() / "compile-cache.sqlite", self._reuse_seconds)
                 advance = stack.enter_context(self._progress.bar(f"Compiling {task.name}", options.max_calls))
                 async with open_gateway(self._endpoints, caching, budget, advance) as gateway:
                     supervisor = Supervisor(

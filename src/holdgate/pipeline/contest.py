@@ -73,7 +73,8 @@ class Contest:
                 verdict = await self._compare(runner, attempt)
             except (UnavailableError, ScorerError) as error:
                 cause = error.summary if isinstance(error, ProviderError) and runner.secret else str(error)
-                verdict = Verdict("invalid", f"{cause.rstrip('.')}. Nothing was decided; gating again resumes.")
+                hint = " `holdgate doctor` may show more." * (isinstance(error, ScorerError) and runner.secret)
+                verdict = Verdict("invalid", f"{cause.rstrip('.')}. Nothing was decided; gating again resumes.{hint}")
         return replace(verdict, scorer=runner.grader.scorer, judge=self._bench.judge_report)
 
     async def _compare(self, runner: Runner, attempt: int) -> Verdict:

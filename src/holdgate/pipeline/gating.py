@@ -37,6 +37,8 @@ def gate(
     task: Task, candidate_file: Path | None, progress: Progress, *, preview: bool = False, written: Texts | None = None
 ) -> Gated:
     """`written` stands in for prompt.yaml's text, for a candidate whose prompt.yaml is in a pull request."""
+    if not candidate_file:
+        state.mention_a_later_edit(task, progress)
     with state.recording(task.project, progress) as record:
         gated = (
             _preview(task, candidate_file, progress)
@@ -82,6 +84,7 @@ def _gated(
     usage, diff = usage or Usage(), diff_of(control, candidate)
     spent: dict[str, Any] = {
         "calls": usage.calls,
+        "cached": usage.cached,
         "tokens": usage.input_tokens + usage.output_tokens,
         "cost": usage.cost,
     }

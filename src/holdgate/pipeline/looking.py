@@ -37,8 +37,6 @@ def _named(task: Task, history: History, name: str) -> Version:
         return history.version(history.numbered(int(name.removeprefix("v"))))
     if name == "served":
         return history.version(history.require_served())
-    if name == "prompt":
-        return state.as_written(task)
     return state.load_candidate(task, None if name == "candidate" else Path(name))
 
 

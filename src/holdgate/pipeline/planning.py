@@ -14,11 +14,13 @@ from holdgate.gate.design import Design
 from holdgate.grade.heldout import HeldOut
 from holdgate.grade.observations import design_for
 from holdgate.models import catalog
+from holdgate.models.embedded import weights
 from holdgate.pipeline import access, state
 from holdgate.pipeline.attempts import Ledger
 from holdgate.pipeline.bench import check_grader
 from holdgate.pipeline.contest import opponents, recorded_sizes
 from holdgate.project.layout import Task
+from holdgate.project.policy import CompilePolicy
 from holdgate.store.history import History
 
 _CHARACTERS_A_TOKEN = 4
@@ -35,11 +37,13 @@ def _next_design(task: Task, heldout: HeldOut, history: History) -> tuple[Design
     )
 
 
-def plan(task: Task) -> dict[str, Any]:
+def plan(task: Task, options: CompilePolicy) -> dict[str, Any]:
     """Calls are upper bounds, but for retries and a program's loops. Costs assume all the demos allowed."""
+    if task.model.is_embedded:
+        weights.locate(task.model.model, task.project.root)  # or a misspelt one would be planned at no cost
     heldout, history = HeldOut.locked(task), state.history_of(task)
     design, attempt, ledger = _next_design(task, heldout, history)
-    options, sample = task.policy.compile, state.rows_of(task, "train")[:200]
+    sample = state.rows_of(task, "train")[:200]
     is_searching = options.optimizer != "none"
     prompt = written = state.as_written(task)
     if is_searching:

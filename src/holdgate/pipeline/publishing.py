@@ -80,10 +80,15 @@ def override(task: Task, candidate_file: Path | None, reason: str | None, progre
     """A person's decision to publish without a pass. The free checks still apply."""
     if not (reason and reason.strip()):
         raise InputError('An override stays in the log for good, and needs `--reason "..."`.')
+    if not candidate_file:
+        state.mention_a_later_edit(task, progress)
     history, candidate = state.history_of(task), state.load_candidate(task, candidate_file)
-    rules = TextRules(
-        state.as_written(task), history.version(history.require_served()), task.policy.freedom, state.visible_rows(task)
-    )
+    served = history.require_served()
+    if (
+        served.body["digest"] == candidate.digest
+    ):  # publishing it over itself would leave it no control to be watched by
+        return Published(task.name, "promote", served.body["version"], candidate.digest, changed=False)
+    rules = TextRules(state.as_written(task), history.version(served), task.policy.freedom, state.visible_rows(task))
     for breach in rules.breaches(candidate):
         raise NotPassedError(f"Not even an override may break the rule `{breach.rule}`: {breach.message}.")
     verdicts = [each for each in history.of_kind("verdict") if each.body["digests"]["candidate"] == candidate.digest]

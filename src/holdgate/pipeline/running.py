@@ -41,6 +41,8 @@ def run(task: Task, options: CompilePolicy, progress: Progress) -> Ran:
 
     with state.recording(task.project, progress):
         baseline = None if history.served else publishing.baseline(task, progress)
+        if baseline:
+            progress.note(f"{task.name} serves its prompt as written, as version 1, while a better one is sought.")
         compiled = compilation.run()
         gated = gate(task, compiled.candidate, progress)
         promoted = publishing.promote(task, compiled.candidate, progress) if gated.verdict.verdict == "pass" else None

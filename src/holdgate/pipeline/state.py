@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from datetime import datetime
 from pathlib import Path
 
-from holdgate import files
+from holdgate import clock, files
 from holdgate.artifact.program import Program, source_digest
 from holdgate.artifact.version import Text, Version, text_digest
 from holdgate.data.rows import Row
@@ -119,13 +120,35 @@ def latest_candidate(task: Task) -> Path | None:
 
 
 def load_candidate(task: Task, path: Path | None) -> Version:
+    """By default the latest. `prompt` stands for prompt.yaml as it is written."""
     path = path or latest_candidate(task)
     if path is None:
-        raise InputError(f"{task.name} has no candidate yet. Run `holdgate compile {task.name}`.")
+        raise InputError(
+            f"{task.name} has no candidate yet. Run `holdgate compile {task.name}`, or pass `--candidate prompt`."
+        )
+    if path == Path("prompt") or path.resolve() == task.file(PROMPT_FILE):
+        return as_written(task)
     candidate = Version.load(files.read_text(path).encode(), path)
     if candidate.task != task.name:
         raise InputError(f"{path} is a candidate for the task {candidate.task!r}, not {task.name}.")
     return candidate
+
+
+def mention_a_later_edit(task: Task, progress: Progress) -> None:
+    """For a command that takes the latest candidate, where a person may mean the text that they have just written."""
+    if path := latest_candidate(task):
+        candidate, written = load_candidate(task, path), as_written(task).written
+        if written not in (candidate.written, text_digest(candidate.texts)):
+            progress.note(
+                f"{PROMPT_FILE} has changed since the latest candidate, {candidate.digest[:12]}, which this takes. "
+                "To take your text instead, pass `--candidate prompt`."
+            )
+
+
+def reuse_seconds(history: History, most: float) -> float:
+    """How old a cached reply may be. A loss on live outcomes suggests that the model has changed behind its name."""
+    losses = [datetime.fromisoformat(each.at) for each in history.of_kind("rollback") if "undoes" in each.body]
+    return min([most, *((clock.now() - at).total_seconds() for at in losses)])
 
 
 def policy_digest(task: Task) -> str:

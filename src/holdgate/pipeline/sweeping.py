@@ -30,7 +30,7 @@ def sweep(project: Project, tasks: list[Task], given: Mapping[str, Any], progres
     left = {name: value for name, value in given.items() if name in CAPS}
     choices = {name: value for name, value in given.items() if name not in CAPS}
     results = [Swept(task) for task in tasks]
-    due = [each for each in results if _is_due(each, choices)]
+    due = [each for each in results if _is_due(each, given)]
     with state.recording(project, progress):
         for number, each in enumerate(due):
             options = _with_a_share(each.task.policy.compile.model_copy(update=choices), left, len(due) - number)
@@ -45,10 +45,10 @@ def sweep(project: Project, tasks: list[Task], given: Mapping[str, Any], progres
     return results
 
 
-def _is_due(result: Swept, choices: Mapping[str, Any]) -> bool:
+def _is_due(result: Swept, given: Mapping[str, Any]) -> bool:
     task = result.task
     try:
-        result.inputs = turns.inputs_of(task, task.policy.compile.model_copy(update=choices))
+        result.inputs = turns.inputs_of(task, task.policy.compile.model_copy(update=given))
         return bool(result.inputs != turns.last(state.history_of(task))["inputs"])
     except HoldgateError as error:
         result.error = error

@@ -54,7 +54,8 @@ class Watch:
         evidence = self._gather(served, control, published.body.get("margin") or 0)
         names = f"Version {served.body['version']}", f"version {control.body['version']}"
         if not evidence.behind.ever_reached(self._task.policy.gate.alpha):
-            return _finding("holding", f"{names[0]} has not lost to {names[1]}.", evidence)
+            lack = " No sampled outcomes have come in since it was served." * (not evidence.count)
+            return _finding("holding", f"{names[0]} has not lost to {names[1]}.{lack}", evidence)
         reason = f"{names[0]} lost to {names[1]} on {evidence.count} later outcomes."
         # This history was read before the evidence, so a promotion made since then wins the race.
         publishing.serve_again(

@@ -18,6 +18,7 @@ class Summary(Strict):
     source: Source
     diff: str = ""
     calls: int = 0
+    cached: int = 0
     tokens: int = 0
     cost: float | None = None
     uses_left: int | None = None
@@ -47,6 +48,7 @@ class Summary(Strict):
             "Cost a row": _by_side(verdict.cost_a_row, "${:.6f}"),
             "Judge": verdict.judge and _judge_in_words(verdict.judge),
             "This run": f"{self.calls:,} calls, {self.tokens:,} tokens, {money}",
+            "Reused": self.cached and f"{self.cached:,} replies from earlier runs",
             "Attempt": verdict.attempt,
             "Held-out uses left": None if self.uses_left is None else str(self.uses_left),
             "Sandbox": verdict.sandbox == "off" and "OFF: project code ran unconfined",

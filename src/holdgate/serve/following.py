@@ -34,7 +34,7 @@ def find(source: Source, task: str, trust: Trust, pinned: int | None = None) -> 
             return Prompt(body["version"], body["digest"], log.version(body["digest"]), body["endpoint"]), head
     if pinned is not None and head:
         raise InputError(f"{task} has no version {pinned} in {source}.")
-    raise InputError(f"Nothing is served for {task} in {source}. Run `holdgate run {task}`.")
+    raise InputError(f"Nothing is served for {task} in {source}. Check that address, or run `holdgate run {task}`.")
 
 
 class Follower:

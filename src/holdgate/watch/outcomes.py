@@ -79,22 +79,28 @@ class Book:
             append_to(self._uses_file, f"\n{json.dumps({'format': FORMAT, 'use': use, 'rows': new})}".encode())
             self.uses.update(dict.fromkeys(new, use))
 
-    def take_in(self, data: Path, kind: Kind) -> dict[str, int]:
+    def take_in(self, data: Path, kind: Kind) -> dict[str, Any]:
         """A row's id comes from its content, so a file that is given twice counts once."""
         fields = self._task.fields
         records = fields.take_in(data)
         if missing := [name for name in fields.required if not any(name in record.cells for record in records)]:
             raise InputError(f"{data}: no row has the field {missing[0]!r}.")
-        known, lines = {(outcome.id, outcome.kind) for outcome in self.outcomes}, {}
+        known, lines, places = {(outcome.id, outcome.kind) for outcome in self.outcomes}, {}, {}
         for record in records:
             line = self._line(record, kind)
-            lines[line["id"], line["kind"]] = line
+            lines[line["id"], line["kind"]], places[line["id"]] = line, record.place
         new = [line for key, line in lines.items() if key not in known]
         if new:
             self._outcomes.append(self._task.name, new)
-        unusable = sum(self._row("", line["inputs"] | line["expected"]) is None for line in new)
+        faults = []
+        for line in new:
+            try:
+                fields.rows([Record(places[line["id"]], line["inputs"] | line["expected"])])
+            except InputError as error:
+                faults.append(str(error))
         counts = {each: sum(line["kind"] == each for line in new) for each in ("sampled", "correction")}
-        return {**counts, "repeated": len(records) - len(new), "unusable": unusable}
+        unusable = {"unusable": len(faults), "first_unusable": next(iter(faults), None)}
+        return {**counts, "repeated": len(records) - len(new), **unusable}
 
     def _line(self, record: Record, kind: Kind) -> Line:
         fields = self._task.fields
@@ -129,7 +135,7 @@ def _moment(text: str, place: str) -> str:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise InputError(
-            f"{place}: the time {text[:40]!r} could be read in several ways. Write it as 2031-01-30T14:00Z."
+            f"{place}: the time {text[:40]!r} is not in ISO 8601. Write it as 2031-01-30T14:00Z."
         ) from None
     moment = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).astimezone(UTC)
     if moment > clock.now() + timedelta(days=1):
