@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from holdgate.errors import UnavailableError
 from holdgate.sandbox.handle import Child, WorkerLostError
-from holdgate.sandbox.process import Host, Rules, confined, launch
+from holdgate.sandbox.process import Host, Rules, launch
 
 MAX_LOSSES = 3  # of one worker, with no work finished between them
 Item = TypeVar("Item")
@@ -90,7 +90,7 @@ class Crew:
     """Where runners and graders are started, and under what rules."""
 
     rules: Rules
-    hosts: Sequence[Host] = (confined,)
+    hosts: Sequence[Host]
 
     @asynccontextmanager
     async def pool(
