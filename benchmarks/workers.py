@@ -29,7 +29,7 @@ def gate(address, setting):
     with tempfile.TemporaryDirectory() as root:
         make_project(root, address, 300)
         policy = Path(root, "holdgate.yaml")
-        policy.write_text(f"{setting}\n{policy.read_text()}    gate: {{stop_early: false}}\n")
+        policy.write_text(f"{setting}\n{policy.read_text()}")
         Path(root, "evals/heldout/grader/__init__.py").write_text(GRADER)
         Path(root, "compile/intent/prompt.yaml").write_text("instructions: Other words.")
         holdgate(root, "freeze", "intent")

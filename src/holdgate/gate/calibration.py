@@ -11,6 +11,7 @@ from holdgate.gate.sequential import PairedTest
 
 GAINS = (0.02, 0.05, 0.10)
 TRIES = 20
+_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,15 @@ def _distribution(sizes: Mapping[float, int], gain: float) -> tuple[Differences,
 def _try(
     design: Design, values: Differences, chances: Differences, rng: np.random.Generator
 ) -> tuple[PairedTest, float]:
-    """A finished test, and the gain over all rows. Those that it never read are only counted, not drawn."""
-    test = PairedTest(design, rng)
+    """A finished test, and the gain over all rows. Those far beyond its last look are counted, not drawn."""
+    test, drawn = PairedTest(design, rng), np.zeros(0)
     for look in design.looks:
-        if test.look(np.append(test.differences, rng.choice(values, look - len(test.differences), p=chances))):
+        if look > len(drawn):
+            more = min(max(look, len(drawn) + _AT_ONCE), design.total) - len(drawn)
+            drawn = np.append(drawn, rng.choice(values, more, p=chances))
+        if test.look(drawn[:look]):
             break
-    unread = rng.multinomial(design.total - len(test.differences), chances) @ values
-    return test, float(test.differences.sum() + unread) / design.total
+    return test, float(drawn.sum() + rng.multinomial(design.total - len(drawn), chances) @ values) / design.total
 
 
 def calibrate(
