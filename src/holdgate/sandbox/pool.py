@@ -1,6 +1,7 @@
 """The same child on each of several hosts, sharing out batches of work. A lost worker's share is done again."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 from dataclasses import dataclass, field
@@ -46,7 +47,8 @@ class Pool:
         self, items: Sequence[Item], work: Callable[[Child, Sequence[Item]], Awaitable[list[Result]]]
     ) -> list[Result]:
         """The results of `work` on slices of the items, in order. It may be given a slice twice."""
-        size = -(-len(items) // (2 * len(self._workers) - 1)) or 1  # spare shares even out unequal workers
+        count = 2 * len(self._workers) if len(self._workers) > 1 else 1  # spare shares even out unequal workers
+        size = math.ceil(len(items) / count) or 1
         shares = [_Share(items[start : start + size], work) for start in range(0, len(items), size)]
         for share in shares:
             self._shares.put_nowait(share)
