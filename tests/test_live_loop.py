@@ -78,6 +78,15 @@ def test_the_first_outcome_that_does_not_fit_is_named(team):
     assert "line 2: intent: expected one of" in taken["first_unusable"]
 
 
+def test_an_app_deletes_nothing_that_policy_keeps(team, days):
+    team.configure(outcomes={"keep_days": 365})
+    arrive(team, 5)
+    for _ in range(2):  # the first day's file outlives 200 days, and not 400
+        days(200)
+        Outcomes(team.root / "outcomes").record(team.served(), text="a")
+        assert len(list(team.root.glob(f"outcomes/{TASK}/2*.jsonl"))) == 2
+
+
 def test_a_tie_holds_and_each_outcome_is_paid_for_once(promoted):
     promoted.provider.answer = lambda request: "refund"
     rows = routing.rows(50, next(SEEDS))

@@ -14,6 +14,7 @@ from holdgate.serve.prompt import Prompt
 from holdgate.store.log import check_task_name
 
 FORMAT = 1
+KEEP_DAYS, RETENTION_FILE = 90, "retention.json"
 Kind = Literal["sampled", "correction"]
 Line = dict[str, Any]
 
@@ -22,7 +23,7 @@ class Outcomes:
     """One file a day for each task. `redact` gets each dict of inputs or answers, and gives what may be stored."""
 
     def __init__(
-        self, folder: str | os.PathLike[str], *, redact: Callable[[Values], Values] = dict, keep_days: int = 90
+        self, folder: str | os.PathLike[str], *, redact: Callable[[Values], Values] = dict, keep_days: int | None = None
     ) -> None:
         self._folder, self._redact, self._keep_days = Path(folder).absolute(), redact, keep_days
         self._purged: set[tuple[str, str]] = set()
@@ -62,10 +63,15 @@ class Outcomes:
             yield from lines_of(path)
 
     def purge(self, task: str) -> None:
-        oldest = (clock.now() - timedelta(days=self._keep_days)).date().isoformat()
+        oldest = (clock.now() - timedelta(days=self._keep_days or self.days_by_policy())).date().isoformat()
         for path in self.folder(task).glob("????-??-??.jsonl"):
             if path.stem < oldest:
                 path.unlink(missing_ok=True)
+
+    def days_by_policy(self) -> int:
+        """As the project last told this folder. An app has no holdgate.yaml, and must not delete what that keeps."""
+        path = self._folder / RETENTION_FILE
+        return int(json.loads(path.read_bytes())["keep_days"]) if path.exists() else KEEP_DAYS
 
     def folder(self, task: str) -> Path:
         check_task_name(task)

@@ -15,7 +15,7 @@ from holdgate.data.rows import Row
 from holdgate.data.table import Record
 from holdgate.errors import InputError
 from holdgate.project.layout import Project, Task
-from holdgate.serve.outcomes import FORMAT, Kind, Line, Outcomes, append_to, lines_of
+from holdgate.serve.outcomes import FORMAT, RETENTION_FILE, Kind, Line, Outcomes, append_to, lines_of
 
 Use = Literal["training", "evidence"]
 _TIME_COLUMNS = ("time", "timestamp")
@@ -24,7 +24,10 @@ _TIME_COLUMNS = ("time", "timestamp")
 def outcomes_of(project: Project) -> Outcomes:
     policy = project.policy.outcomes
     redact = partial(_redacted, policy.redact)
-    return Outcomes(project.root / policy.folder, redact=redact, keep_days=policy.keep_days)
+    outcomes = Outcomes(folder := project.root / policy.folder, redact=redact, keep_days=policy.keep_days)
+    if outcomes.days_by_policy() != policy.keep_days:
+        files.write(folder / RETENTION_FILE, files.json_bytes({"format": FORMAT, "keep_days": policy.keep_days}))
+    return outcomes
 
 
 def _redacted(patterns: list[re.Pattern[str]], value: Any) -> Any:
