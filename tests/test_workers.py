@@ -45,12 +45,12 @@ def program(empty):
     return empty
 
 
-def gate_afresh(team, expect=0, **policy):
+def gate_afresh(team, **policy):
     """What was decided, and what it cost."""
     shutil.rmtree(team.root)
     shutil.copytree(team.root.with_name("ready"), team.root)
     team.configure(**policy)
-    verdict = team("gate", TASK, expect=expect)
+    verdict = team("gate", TASK)
     return verdict, {name: verdict.pop(name, None) for name in SPENDING}
 
 

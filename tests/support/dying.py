@@ -26,7 +26,7 @@ def run(folder, words, *, after_seconds=None, after_writes=None):
     return process.exitcode, seconds.value
 
 
-def _die(*_):
+def _die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 

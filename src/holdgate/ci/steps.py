@@ -70,7 +70,7 @@ class Steps:
         with self._telling_errors(pull):
             change, handed_on = self._checked_change(pull), self._github.handed_on(commit)
             candidates = list(self._candidates(change, handed_on))
-            if candidates and all(publishing.proposed(task, commit) for task, _ in candidates):
+            if candidates and all(publishing.proposed(state.history_of(task), commit) for task, _ in candidates):
                 return Told("success", "This commit has passed the held-out gate already.")
             summaries = [self._previewed(task, candidate, handed_on) for task, candidate in candidates]
         if not summaries:
@@ -147,7 +147,7 @@ class Steps:
     def _publish(self, pull: Json) -> Told:
         lines, state_now = [], "success"
         for task in self._project.tasks():
-            if candidate := publishing.proposed(task, pull["head"]["sha"]):
+            if candidate := publishing.proposed(state.history_of(task), pull["head"]["sha"]):
                 try:
                     done = publishing.promote(task, state.save_candidate(task, candidate), self._progress)
                     what = "is now in shadow" if done.action == "shadow" else f"is published as version {done.version}"
@@ -197,7 +197,7 @@ class Steps:
         for task in self._project.tasks():
             data, history = handed_on.get(CANDIDATE.format(task.name)), state.history_of(task)
             # What has passed for this commit comes first: a later preview's bytes would cost another attempt.
-            candidate = publishing.proposed(task, change.head)
+            candidate = publishing.proposed(history, change.head)
             if data and not candidate:
                 candidate = Version.load(data, "The preview's candidate")
             if candidate and history.served:

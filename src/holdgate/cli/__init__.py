@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         output = _run(words)
     except HoldgateError as error:
-        output = Output({"error": {"code": error.code, "message": str(error)}}, exit_code=error.exit_code)
+        output = Output.of(error)
         print(f"holdgate: {printable(str(error))}", file=sys.stderr)
     except KeyboardInterrupt:
         output = Output({"error": {"code": "interrupted", "message": "Interrupted."}}, exit_code=130)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from holdgate.errors import HoldgateError
 from holdgate.report.progress import Progress
 
 _LINE_EVERY = 15  # seconds
@@ -35,6 +36,10 @@ class Output:
     data: dict[str, Any]
     text: str = ""
     exit_code: int = 0
+
+    @classmethod
+    def of(cls, error: HoldgateError) -> "Output":
+        return cls({"error": {"code": error.code, "message": str(error)}}, exit_code=error.exit_code)
 
     def show(self) -> None:
         if self.text:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ _SOURCES = {
     "stored": "this is the stored verdict for the same candidate, control, data and policy",
     "preview": "a preview on dev rows, which flatter a candidate that was compiled on them; it cannot be promoted",
 }
+_SKIPPED = "Skipped, as nothing has changed since it last ran. Name it alone to run it anyway."
 _OUTCOMES = {
     "converged": "converged: the prompt already solves every row that was tried",
     "improved": "improved",
@@ -169,17 +170,12 @@ def swept(results: list[Swept]) -> Output:
     outputs = {}
     for each in results:
         if each.error:
-            error = {"code": each.error.code, "message": str(each.error)}
-            output = Output({"state": "failed", "error": error}, f"FAILED: {each.error}", each.error.exit_code)
+            state, output = "failed", replace(Output.of(each.error), text=f"FAILED: {each.error}")
         elif each.ran:
-            output = ran(each.ran)
-            output.data["state"] = "ran"
+            state, output = "ran", ran(each.ran)
         else:
-            output = Output(
-                {"state": "skipped"},
-                "Skipped, as nothing has changed since it last ran. Name it alone to run it anyway.",
-            )
-        outputs[each.task.name] = output
+            state, output = "skipped", Output({}, _SKIPPED)
+        outputs[each.task.name] = replace(output, data={"state": state, **output.data})
     return Output(
         {"tasks": [{"task": name, **output.data} for name, output in outputs.items()]},
         "\n\n".join(f"{name}\n{indent(output.text, '  ')}" for name, output in outputs.items()),

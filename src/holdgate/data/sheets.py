@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,7 @@ def workbook_rows(data: bytes, path: Path) -> dict[str, Rows]:
     with _explained(path, "xlsx"):
         archive, book, cells = zipfile.ZipFile(io.BytesIO(data)), {}, 0
         files.check_size(path, sum(each.file_size for each in archive.infolist()))
+        with_formulas = cache(lambda: _sheets(data, data_only=False))
         for number, sheet in enumerate(_sheets(data, data_only=True)):
             source = archive.read(sheet._worksheet_path)  # a sheet that is streamed does not tell its merged cells
             rows = []
@@ -56,7 +58,7 @@ def workbook_rows(data: bytes, path: Path) -> dict[str, Rows]:
                 _check_cells(path, cells := cells + len(row))
                 rows.append(list(map(_shown, row)))
             if _FORMULA.search(source):
-                _mark_uncomputed(rows, _sheets(data, data_only=False)[number])
+                _mark_uncomputed(rows, with_formulas()[number])
             for merged in _MERGED.findall(source):
                 _fill_down(rows, merged.decode())
             book[sheet.title] = _plain_rows(rows)

@@ -28,10 +28,10 @@ def seal(data: bytes, public_key: str) -> bytes:
         raise InputError("`seal_to` in holdgate.yaml is not an age public key.") from None
 
 
-def unseal(data: bytes, where: object, secret_key: str | None = None) -> bytes:
+def unseal(data: bytes, where: object) -> bytes:
     import pyrage
 
-    lines = (secret_key or os.environ.get(VARIABLE, "")).splitlines()  # as in age's own files: keys and comments
+    lines = os.environ.get(VARIABLE, "").splitlines()  # as in age's own files: keys and comments
     keys = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     if not keys:
         raise InputError(f"{where} is sealed, and {VARIABLE} is not set. Without it, use `gate --preview`.")

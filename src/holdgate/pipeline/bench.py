@@ -27,19 +27,20 @@ from holdgate.store.log import Entry
 class Bench:
     """With `secret`, the rows are ones that the optimizer must learn nothing of."""
 
-    def __init__(self, task: Task, grader_files: dict[str, bytes], progress: Progress, *, secret: bool) -> None:
+    def __init__(
+        self, task: Task, history: History, grader_files: dict[str, bytes], progress: Progress, *, secret: bool
+    ) -> None:
+        self._history = history
         self._task, self._grader_files, self._progress, self.secret = task, grader_files, progress, secret
         self.endpoints, self.budget = Endpoints(task.project.root, progress.note), Budget()
         self._judge = gate_judge(task, grader_files, self.endpoints)
-        self._reuse_seconds = task.policy.gate.reuse_hours * 3600
         self.judge_report: dict[str, Any] | None = None
 
-    def side_of(self, history: History, entry: Entry) -> Side:
+    def side_of(self, entry: Entry) -> Side:
         """The version that an entry names, with its own model."""
-        task, version = self._task, history.version(entry)
+        task, version = self._task, self._history.version(entry)
         if (version.inputs, list(version.outputs)) != (task.policy.inputs, list(task.outputs)):
             raise InputError(f"The fields have changed. Run `holdgate baseline {task.name} --replace --reason ...`.")
-        self._reuse_seconds = state.reuse_seconds(history, self._reuse_seconds)
         name = f"version {entry.body['version']}" if entry.serves else "the shadow"
         return Side(
             name, version, self.endpoints.get(access.model_for_published(task, version, entry.body["endpoint"]))
@@ -55,7 +56,8 @@ class Bench:
             grader = await stack.enter_async_context(_checked_grader(task, self._grader_files, crew))
             # A preview shares the compile's cache, which has paid for many dev rows already.
             cache = task.project.open_workspace() / f"{'gate' if self.secret else 'compile'}-cache.sqlite"
-            caching = Caching(cache, self._reuse_seconds, same_model_only=self.secret)
+            reuse = state.reuse_seconds(self._history, task.policy.gate.reuse_hours * 3600)
+            caching = Caching(cache, reuse, same_model_only=self.secret)
             most = len(rows) * samples * sum(len(side.version.texts) + bool(self._judge) for side in sides)
             advance = stack.enter_context(self._progress.bar(f"{label} {task.name}", most))
             gateway = await stack.enter_async_context(open_gateway(self.endpoints, caching, self.budget, advance))

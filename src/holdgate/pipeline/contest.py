@@ -54,7 +54,7 @@ class Contest:
 
     def __init__(self, task: Task, history: History, candidate: Version, rows: Sequence[Row], bench: Bench) -> None:
         self._task, self._rows, self._bench = task, rows, bench
-        control, *rivals = (bench.side_of(history, entry) for entry in opponents(task, history))
+        control, *rivals = (bench.side_of(entry) for entry in opponents(task, history))
         endpoint = bench.endpoints.get(access.model_for_candidate(task, candidate))
         rivals = [each for each in rivals if each.version.behaviour != candidate.behaviour]
         self.sides = [Side("the candidate", candidate, endpoint), control, *rivals]

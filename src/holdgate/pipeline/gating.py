@@ -65,7 +65,7 @@ def _preview(task: Task, candidate_file: Path | None, progress: Progress | None)
         verdict = verdict or Verdict("hold", "The free checks pass. With no model key here, nothing was graded.")
         return _gated(task, control, candidate, _stamped(task, verdict, digests), "checks")
     dev = state.rows_of(task, "dev")
-    bench = Bench(task, read_grader(task), progress, secret=False)
+    bench = Bench(task, history, read_grader(task), progress, secret=False)
     contest = Contest(task, history, candidate, dev, bench)
     verdict = _stamped(task, contest.judge(lambda: 1), digests)
     changed = changed_rows(contest.sides[0], contest.sides[1], dev)
@@ -129,7 +129,7 @@ class _Gate:
         if verdict := free_checks(task, self._candidate, self._control, visible, self._written):
             return _stamped(task, verdict, self._digests), "checks", None
         self._heldout.refuse_overlap(visible)
-        bench = Bench(task, self._heldout.grader, self._progress, secret=True)
+        bench = Bench(task, self._history, self._heldout.grader, self._progress, secret=True)
         contest = Contest(task, self._history, self._candidate, self._heldout.rows, bench)
         if not self._ledger.unfinished(self._digests, self._control):
             self._ledger.require_a_use()

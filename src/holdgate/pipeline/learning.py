@@ -34,8 +34,8 @@ def learn(task: Task, history: History, read_to: str, progress: Progress) -> Sig
     if not new.corrections and not new.sampled:
         return Signals(new.read_to, unusable=new.unusable)
     heldout = HeldOut.locked(task)
-    bench = Bench(task, heldout.grader, progress, secret=True)
-    side = bench.side_of(history, history.require_served())
+    bench = Bench(task, history, heldout.grader, progress, secret=True)
+    side = bench.side_of(history.require_served())
     corrections, sampled = apart_from(new.corrections, heldout.rows), apart_from(new.sampled, heldout.rows)
     book.claim([*corrections, *sampled], "training")
     scored = [(row, each[0]) for row, each in zip(sampled, bench.replay([side], sampled), strict=True) if each]

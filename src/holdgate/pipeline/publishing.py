@@ -27,6 +27,10 @@ class Published:
     changed: bool = True
 
 
+def _unchanged(task: Task, action: str, served: Entry) -> Published:
+    return Published(task.name, action, served.body["version"], served.body["digest"], changed=False)
+
+
 def baseline(task: Task, progress: Progress, *, replace: bool = False, reason: str | None = None) -> Published:
     history, version = state.history_of(task), state.as_written(task)
     if history.served and not (replace and reason and reason.strip()):
@@ -46,7 +50,7 @@ def promote(task: Task, candidate_file: Path | None, progress: Progress) -> Publ
     is_shadows_turn = shadow and not candidate_file and not state.latest_candidate(task)
     candidate = history.version(shadow) if shadow and is_shadows_turn else state.load_candidate(task, candidate_file)
     if history.version(served).digest == candidate.digest:
-        return Published(task.name, "promote", served.body["version"], candidate.digest, changed=False)
+        return _unchanged(task, "promote", served)
     if shadow:
         _require_proven(task, history, shadow, candidate)
         grounds = {name: shadow.body[name] for name in ("verdict", "goal", "margin")} | {"shadow": shadow.position}
@@ -84,10 +88,8 @@ def override(task: Task, candidate_file: Path | None, reason: str | None, progre
         state.mention_a_later_edit(task, progress)
     history, candidate = state.history_of(task), state.load_candidate(task, candidate_file)
     served = history.require_served()
-    if (
-        served.body["digest"] == candidate.digest
-    ):  # publishing it over itself would leave it no control to be watched by
-        return Published(task.name, "promote", served.body["version"], candidate.digest, changed=False)
+    if served.body["digest"] == candidate.digest:  # over itself, it would have no control to be watched by
+        return _unchanged(task, "promote", served)
     rules = TextRules(state.as_written(task), history.version(served), task.policy.freedom, state.visible_rows(task))
     for breach in rules.breaches(candidate):
         raise NotPassedError(f"Not even an override may break the rule `{breach.rule}`: {breach.message}.")
@@ -147,8 +149,7 @@ def propose(task: Task, candidate: Version, commit: str) -> None:
     )
 
 
-def proposed(task: Task, commit: str) -> Version | None:
-    history = state.history_of(task)
+def proposed(history: History, commit: str) -> Version | None:
     entries = [entry for entry in history.of_kind("proposal") if entry.body["commit"] == commit]
     return history.version(entries[-1]) if entries else None
 
@@ -160,7 +161,7 @@ def rollback(task: Task, to: int | None, reason: str | None, progress: Progress)
     if target is None:
         raise InputError(f"{task.name} serves its first version, so there is nothing to roll back to.")
     if target == number:
-        return Published(task.name, "rollback", number, history.numbered(number).body["digest"], changed=False)
+        return _unchanged(task, "rollback", history.numbered(number))
     return serve_again(task, history, history.numbered(target), {"reason": reason}, progress)
 
 

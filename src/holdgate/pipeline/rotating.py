@@ -22,9 +22,10 @@ def rotate(task: Task, data: Path, progress: Progress) -> dict[str, Any]:
     offered, seal_to = task.fields.rows(task.fields.take_in(data)), task.project.policy.seal_to
     if old.replacing and {row.text for row in old.rows} <= {row.text for row in offered}:
         new, kept = old, _retired_file(task, old.replacing)  # this very rotation, with only its lock left to write
+        ledger = Ledger(history, new)
     else:
         new = HeldOut.of(task, json_lines(row.cells for row in _fresh(task, offered, old.rows, data)))
-        if Ledger(history, new).uses:
+        if (ledger := Ledger(history, new)).uses:
             raise InputError(f"{data} shares rows with a set that was gated on before, so it would renew nothing.")
         write_private(kept := _retired_file(task, old.digests["heldout"]), old.cases, seal_to)
     new.save(seal_to)
@@ -33,7 +34,7 @@ def rotate(task: Task, data: Path, progress: Progress) -> dict[str, Any]:
         "rows": len(new.rows),
         "left_out": len(offered) - len(new.rows),
         "retired": kept,
-        "uses_left": Ledger(history, new).uses_left,
+        "uses_left": ledger.uses_left,
         "detectable_gain": detectable_gain(new, progress),
     }
 

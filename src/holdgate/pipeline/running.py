@@ -31,9 +31,9 @@ def run(task: Task, options: CompilePolicy, progress: Progress) -> Ran:
     heldout.refuse_overlap(state.visible_rows(task))
     compilation = Compilation(task, options, progress)
     history = state.history_of(task)
-    bench = Bench(task, heldout.grader, progress, secret=True)
+    bench = Bench(task, history, heldout.grader, progress, secret=True)
     for entry in opponents(task, history) if history.served else ():
-        bench.side_of(history, entry)
+        bench.side_of(entry)
     Ledger(history, heldout).require_a_use()
     guards_for(task.policy.gate, heldout.rows, catalog.price_of(task.model), strict=True)
     check_grader(task, heldout.grader)

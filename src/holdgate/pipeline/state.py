@@ -91,8 +91,10 @@ def as_written(task: Task) -> Version:
 def _fits_a_schema(task: Task) -> bool:
     """The schema for several outputs allows only plain values in a list, so it would forbid any other answer."""
     lists = [name for name, output in task.outputs.items() if output.type == "list" and len(task.outputs) > 1]
-    items = (item for name in lists for row in visible_rows(task) for item in row.expected[name] or ())
-    return all(isinstance(item, str | int | float) for item in items)
+    rows = visible_rows(task) if lists else []
+    return all(
+        isinstance(item, str | int | float) for row in rows for name in lists for item in row.expected[name] or ()
+    )
 
 
 def _program_of(task: Task, entry: str) -> tuple[Program, WrittenPrompt]:

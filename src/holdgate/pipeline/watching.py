@@ -86,9 +86,9 @@ class Watch:
         outcomes, unusable, read_to = new_evidence(self._book, subject, evidence.read_to, trained_on)
         if read_to == evidence.read_to:
             return evidence
-        signer, bench = history.signer("gate"), Bench(task, self._grader_files, self._progress, secret=True)
+        signer, bench = history.signer("gate"), Bench(task, history, self._grader_files, self._progress, secret=True)
         rows = [outcome.row for outcome in outcomes if outcome.row]
-        sides = [bench.side_of(history, entry) for entry in (subject, against)]
+        sides = [bench.side_of(entry) for entry in (subject, against)]
         self._book.claim(rows, "evidence")
         scores = bench.replay(sides, rows)
         self._calls += bench.budget.usage.calls

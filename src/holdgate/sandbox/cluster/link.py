@@ -45,7 +45,7 @@ async def cluster_hosts(count: int | None) -> AsyncIterator[list[Host]]:
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,
             cwd="/",  # Ray puts this folder on each worker's import path, so it must not be the project
-            env=environment | {VARIABLE: address, "RAY_USAGE_STATS_ENABLED": "0"},
+            env=environment | {"RAY_USAGE_STATS_ENABLED": "0"},
         )
         try:
             yield [partial(_remote, path, slot) for slot in range(await _joined(driver, address))]
