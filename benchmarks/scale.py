@@ -54,8 +54,13 @@ def process(*words):
         child = subprocess.Popen([sys.executable, *words], stdout=output, stderr=output)
         _, status, usage = os.wait4(child.pid, 0)
         output.seek(0)
-        assert os.waitstatus_to_exitcode(status) in (0, 1) and b"Traceback" not in (said := output.read()), said
+        said = output.read()
+        assert os.waitstatus_to_exitcode(status) in (0, 1) and b"Traceback" not in said, said
     return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def start_up():
+    return f"{statistics.median(process('-c', START_UP)[0] for _ in range(5)):.3f} s"
 
 
 def grow_log(length):
@@ -87,6 +92,7 @@ def commands(address, rows, words, entries, mlflow):
     edit("Say marker-0.")
     run("baseline intent")
     grow_log(entries)
+    times["client start-up, nothing published since entry 1"] = start_up()
     for line in ("freeze intent", "doctor", "plan intent", "compile intent --max-calls 200"):
         run(line)
     edit("Repeat the marker.")
@@ -96,7 +102,7 @@ def commands(address, rows, words, entries, mlflow):
         run(line)
     run("status", 5)
     run("log", 5)
-    times["client start-up"] = f"{statistics.median(process('-c', START_UP)[0] for _ in range(5)):.3f} s"
+    times["client start-up"] = start_up()
     for line in ("pull intent", "verify", "keys list", "snapshot image", "outcomes intent --data later.jsonl"):
         run(line)
     run("watch intent")

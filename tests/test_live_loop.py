@@ -85,6 +85,8 @@ def test_an_app_deletes_nothing_that_policy_keeps(team, days):
         days(200)
         Outcomes(team.root / "outcomes").record(team.served(), text="a")
         assert len(list(team.root.glob(f"outcomes/{TASK}/2*.jsonl"))) == 2
+    Outcomes(team.root / "outcomes", keep_days=0).purge(TASK)  # its own figure comes first
+    assert len(list(team.root.glob(f"outcomes/{TASK}/2*.jsonl"))) == 1
 
 
 def test_a_tie_holds_and_each_outcome_is_paid_for_once(promoted):

@@ -63,7 +63,8 @@ class Outcomes:
             yield from lines_of(path)
 
     def purge(self, task: str) -> None:
-        oldest = (clock.now() - timedelta(days=self._keep_days or self.days_by_policy())).date().isoformat()
+        days = self.days_by_policy() if self._keep_days is None else self._keep_days
+        oldest = (clock.now() - timedelta(days=days)).date().isoformat()
         for path in self.folder(task).glob("????-??-??.jsonl"):
             if path.stem < oldest:
                 path.unlink(missing_ok=True)
