@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from holdgate.artifact.outputs import Values, read_outputs
@@ -11,7 +11,7 @@ from holdgate.errors import ParseError, ScorerError
 from holdgate.models.endpoint import Endpoint
 from holdgate.models.gateway import Gateway
 from holdgate.models.relay import Chosen, Route
-from holdgate.models.reply import Ending, Reply
+from holdgate.models.reply import Reply
 from holdgate.project.strict_yaml import Strict
 from holdgate.sandbox.handle import Child
 from holdgate.sandbox.pool import Crew, Pool
@@ -109,9 +109,14 @@ def _without_quotes(error: ScorerError) -> ScorerError:
 
 
 def _sum(replies: list[Reply]) -> Reply:
-    ending: Ending = next((reply.ending for reply in replies if reply.ending != "complete"), "complete")
-    tokens = sum(reply.input_tokens for reply in replies), sum(reply.output_tokens for reply in replies)
-    return Reply("", ending, "", *tokens, sum(reply.seconds for reply in replies))
+    """The first call that failed speaks for the row."""
+    failed = (reply for reply in replies if reply.is_blank or reply.ending != "complete")
+    return replace(
+        next(failed, Reply("answered")),
+        input_tokens=sum(reply.input_tokens for reply in replies),
+        output_tokens=sum(reply.output_tokens for reply in replies),
+        seconds=sum(reply.seconds for reply in replies),
+    )
 
 
 @asynccontextmanager

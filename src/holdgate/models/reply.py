@@ -29,6 +29,11 @@ class Reply:
     error: str = ""  # if the provider answered with one in place of a reply; it may quote the request
 
     @property
+    def is_blank(self) -> bool:
+        """Empty or refused, which can be the doing of the prompt or of the provider."""
+        return self.ending == "refused" or (self.ending == "complete" and not (self.text.strip() or self.tool_calls))
+
+    @property
     def fault(self) -> str | None:
         """Why there is no answer at all, right or wrong."""
         if self.ending == "refused":

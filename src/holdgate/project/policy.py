@@ -37,7 +37,14 @@ def _check_field_name(name: str) -> str:
 
 FieldName = Annotated[str, AfterValidator(_check_field_name)]
 Optimizer = Literal[
-    "gepa", "none", "command", "dspy.MIPROv2", "dspy.SIMBA", "dspy.GEPA", "dspy.BootstrapFewShotWithRandomSearch"
+    "gepa",
+    "none",
+    "command",
+    "gepa.optimize",
+    "dspy.MIPROv2",
+    "dspy.SIMBA",
+    "dspy.GEPA",
+    "dspy.BootstrapFewShotWithRandomSearch",
 ]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -163,6 +170,7 @@ class GatePolicy(Strict):
     reuse_hours: Annotated[float, Field(ge=0)] = 24
     max_refused: Share = 0.05
     min_gain: Share | None = None
+    waive_labels: list[str] = Field(default_factory=list)  # labels that a candidate may lose
     floors: list[Floor] = Field(default_factory=list)
     max_tokens: Positive | None = None
     max_cost: Positive | None = None
@@ -187,6 +195,7 @@ class OutcomesPolicy(Strict):
     keep_days: Annotated[int, Field(ge=1, le=36_500)] = 90
     redact: list[re.Pattern[str]] = Field(default_factory=list)
     train_share: Share = 0.3
+    publish_personal: bool = False  # whether personal data from live traffic may become training rows
 
     @field_validator("folder")
     @classmethod
