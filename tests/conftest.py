@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import pytest
@@ -7,6 +8,9 @@ from support.provider import Provider
 from support.team import TASK, Team
 
 from holdgate.models import endpoint
+from holdgate.models.budget import Budget
+from holdgate.models.gateway import Caching, open_gateway
+from holdgate.project.policy import ModelPolicy
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,6 +47,26 @@ def real_cache(monkeypatch):
 def provider():
     with Provider(routing.answer) as running:
         yield running
+
+
+@pytest.fixture
+def ask(tmp_path, provider):
+    """Sends each text to the simulated provider, through the gateway."""
+    provider.answer = lambda request: request["messages"][-1]["content"].upper()
+
+    def ask(texts, budget=None, max_age=60, **settings):
+        model = ModelPolicy(**{"model": "openai/small", "api_base": provider.address, **settings})
+        name = model.model.removeprefix("openai/")
+        requests = [{"model": name, "messages": [{"role": "user", "content": text}]} for text in texts]
+
+        async def run():
+            pool, caching = endpoint.Endpoints(tmp_path, print), Caching(tmp_path / "cache.db", max_age)
+            async with open_gateway(pool, caching, budget or Budget(), lambda: None) as gateway:
+                return await gateway.complete(pool.get(model), requests)
+
+        return asyncio.run(run())
+
+    return ask
 
 
 @pytest.fixture

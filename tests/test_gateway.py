@@ -11,28 +11,8 @@ from holdgate.models import catalog
 from holdgate.models import endpoint as endpoints
 from holdgate.models.budget import Budget
 from holdgate.models.endpoint import Endpoints
-from holdgate.models.gateway import Caching, open_gateway
 from holdgate.models.reply import BudgetSpentError, ProviderError
 from holdgate.project.policy import ModelPolicy
-
-
-@pytest.fixture
-def ask(tmp_path, provider):
-    provider.answer = lambda request: request["messages"][-1]["content"].upper()
-
-    def ask(texts, budget=None, max_age=60, **settings):
-        model = ModelPolicy(**{"model": "openai/small", "api_base": provider.address, **settings})
-        name = model.model.removeprefix("openai/")
-        requests = [{"model": name, "messages": [{"role": "user", "content": text}]} for text in texts]
-
-        async def run():
-            pool, caching = Endpoints(tmp_path, print), Caching(tmp_path / "cache.db", max_age)
-            async with open_gateway(pool, caching, budget or Budget(), lambda: None) as gateway:
-                return await gateway.complete(pool.get(model), requests)
-
-        return asyncio.run(run())
-
-    return ask
 
 
 def in_turn(provider, *answers):

@@ -1,6 +1,7 @@
 """What comes back from a model, and the ways in which nothing does."""
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +12,23 @@ from holdgate.artifact.version import Version
 from holdgate.errors import ParseError, UnavailableError
 
 Ending = Literal["complete", "cut_off", "refused"]
-# Providers share no error codes, so their words are all that there is to go by.
-_TOO_LONG = ("context", "too long", "too large", "token count", "prompt length")
-_FILTERED = ("filter", "policy", "safety", "flagged", "moderation")
-_NOT_THE_ROW = ("rate limit", "invalid schema", "max tokens is too large")
+# Providers share no error codes, so their words are all that there is to go by. A row is blamed only by a phrase
+# that means nothing else: "context" or "policy" alone is as often a proxy's word for its own trouble.
+_TOO_LONG = re.compile(
+    r"context ?(length|window|size|limit)|token count|(prompt|input|model) length|too many (input )?tokens"
+    r"|(prompt|input|message|string|text|content|request|payload|entity)s? (is |are |was )?too (long|large)"
+    r"|reduce the length"
+)
+_FILTERED = re.compile(
+    r"(content|safety|usage|management|responsible ?ai) ?(filter|polic)|against our polic|flagged|moderation"
+    r"|safety (system|setting|reason)|(was|been) filtered|(blocked|filtered) (by|for|due to) safety"
+)
+_OUTAGE = re.compile(
+    r"deadline|timed? ?out|(took|taking) too long|context cancell?ed|overload|unavailable|at capacity|is busy"
+    r"|temporar|connection (reset|refused|closed|error)|bad gateway|internal (server )?error"
+)
+_ON_THE_WAY = re.compile(r"upstream|proxy|gateway|backend|polic(y|ies)|try again|retry")
+_SETTINGS = re.compile(r"rate limit|invalid schema|max tokens is too large")
 
 
 @dataclass(frozen=True)
@@ -64,19 +78,36 @@ class ProviderError(UnavailableError):
     @property
     def may_pass(self) -> bool:
         """Whether the same request could succeed later."""
-        is_unpaid = "insufficient_quota" in self.detail
-        return not is_unpaid and (self.status in (0, 408, 409, 429) or self.status >= 500)
+        if "insufficient quota" in self._words:
+            return False
+        if self.status in (400, 422):  # which is how some proxies report their own failures
+            return bool(_OUTAGE.search(self._words) or _ON_THE_WAY.search(self._words))
+        if self.status in (403, 413):
+            return bool(_OUTAGE.search(self._words))
+        return self.status in (0, 408, 409, 429, 499) or self.status >= 500
+
+    @property
+    def is_throttled(self) -> bool:
+        """Told to slow down, so the provider did no work and bills none."""
+        return self.status in (429, 529)
 
     @property
     def ending(self) -> Ending | None:
         """What became of this one row, if the fault lies with it and not with the provider or the settings."""
-        detail = self.detail.lower().replace("_", " ")
-        if any(cause in detail for cause in _NOT_THE_ROW):
+        words = self._words
+        if _OUTAGE.search(words) or _SETTINGS.search(words):
             return None
-        if self.status == 400 and "could not finish the message" in detail:
+        if self.status == 400 and "could not finish the message" in words:
             return "cut_off"
-        causes = {400: _TOO_LONG + _FILTERED, 422: _TOO_LONG + _FILTERED, 403: ("flagged", "moderation")}
-        return "refused" if self.status == 413 or any(each in detail for each in causes.get(self.status, ())) else None
+        if self.status in (400, 422) and (_TOO_LONG.search(words) or _FILTERED.search(words)):
+            return "refused"
+        if self.status == 413 or (self.status == 403 and ("flagged" in words or "moderation" in words)):
+            return "refused"
+        return None
+
+    @property
+    def _words(self) -> str:
+        return self.detail.lower().replace("_", " ")
 
 
 class BudgetSpentError(UnavailableError):
