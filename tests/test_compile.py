@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -39,20 +40,22 @@ def test_demos_come_from_training_rows_and_nothing_heldout_is_sent(team):
     assert not any(row["text"] in sent for row in read_rows(team.cases))
 
 
-def test_scores_of_train_and_dev_rows_are_never_mixed(team):
+@pytest.mark.parametrize("optimizer", ["gepa", "gepa.optimize"])
+def test_scores_of_train_and_dev_rows_are_never_mixed(team, optimizer):
     """Every training row is answered rightly and no dev row is, at the same positions in their files."""
     train = {row["text"]: row["intent"] for row in read_rows(team.folder / "train.jsonl")}
     write_rows(team.folder / "dev.jsonl", read_rows(team.folder / "dev.jsonl")[:12])
     team.provider.answer = lambda request: train.get(request["messages"][-1]["content"], "unsure")
-    compiled = team("compile", TASK)
+    compiled = team("compile", TASK, "--optimizer", optimizer)
     assert (compiled["outcome"], compiled["score"], compiled["start_score"]) == ("plateau", 0, 0)
 
 
-def test_invariants_survive_a_reflection_that_drops_them(team):
+@pytest.mark.parametrize("optimizer", ["gepa", "gepa.optimize"])
+def test_invariants_survive_a_reflection_that_drops_them(team, optimizer):
     team.configure_task(compile={"max_demos": 0})
     team.write_prompt("Route the message.\nNever guess.", invariants=["Never guess."])
     team.provider.answer = lambda request: routing.answer(request).replace("Never guess.\n", "")
-    compiled = team("compile", TASK)
+    compiled = team("compile", TASK, "--optimizer", optimizer)
     assert compiled["outcome"] == "improved"
     assert "Never guess." in candidate_of(compiled)["instructions"]
 
@@ -109,3 +112,34 @@ def test_a_very_long_row_is_never_a_demo(empty, provider):
     empty.add([{**row, "text": f"{row['text']} {row['text'][:7] * 3000}"} for row in routing.rows(60)])
     empty("compile", TASK, "--max-calls", 100)
     assert {len(request["messages"]) for request in provider.requests} == {1, 2}
+
+
+def test_a_reflection_is_asked_in_gepas_own_words(team, provider):
+    from gepa.strategies.instruction_proposal import InstructionProposalSignature as Gepa
+
+    team.configure_task(compile={"max_demos": 0})
+    (team.folder / "metric.py").write_text(
+        "from holdgate import Score\ndef score(expected, output, inputs):\n    return Score(0, feedback='Not {so}.')"
+    )
+    provider.answer = lambda request: "refund"
+    team("compile", TASK, "--max-calls", 60)
+    question = next(filter(routing.is_reflection, provider.requests))["messages"][0]["content"]
+    examples = [
+        {"Inputs": {"text": text}, "Generated Outputs": "refund", "Feedback": "Not {so}."}
+        for text in re.findall(r"### text\n(.*)", question)
+    ]
+    theirs = Gepa.prompt_renderer({"current_instruction_doc": routing.FIRST_PROMPT, "dataset_with_feedback": examples})
+    opening, _, closing = theirs.rpartition("\n\n")
+    assert len(examples) == 5
+    assert question.startswith(opening)
+    assert question.endswith(closing)
+
+
+def test_the_default_search_loads_neither_gepa_nor_dspy(team):
+    (team.folder / "metric.py").write_text(
+        "import sys\n"
+        "def score(expected, output, inputs):\n"
+        "    assert not {'gepa', 'dspy'} & sys.modules.keys()\n"
+        "    return output == expected"
+    )
+    assert team("compile", TASK, "--max-calls", 200)["outcome"] == "improved"

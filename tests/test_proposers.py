@@ -1,7 +1,8 @@
-"""DSPy's optimizers and outside commands, under the same sandbox, budget and gate."""
+"""DSPy's optimizers, gepa's engine and outside commands, under the same sandbox, budget and gate."""
 
 import json
 import textwrap
+import threading
 from pathlib import Path
 
 import pytest
@@ -158,3 +159,102 @@ def test_a_cheating_command_changes_no_verdict(team, provider):
     assert (compiled["score"], json.loads(Path(compiled["candidate"]).read_text())["model"]) == (1, "openai/small")
     provider.answer = routing.answer
     assert team("gate", TASK, expect=1)["verdict"] == "hold"
+
+
+ENGINE = ("--optimizer", "gepa.optimize")
+
+
+def record_of(compiled):
+    return json.loads(Path(compiled["record"]).read_text())
+
+
+@pytest.mark.parametrize("is_program", [False, True], ids=["plain", "program"])
+def test_gepas_engine_improves_within_the_cap(empty, provider, is_program):
+    if is_program:
+        start(empty, TWO_STEPS)
+    else:
+        empty.add(routing.rows(180))
+    cap = 1000 if is_program else 400
+    result = empty("run", TASK, *ENGINE, "--max-calls", cap)
+    assert (result["outcome"], result["verdict"]) == ("improved", "pass")
+    assert result["compile"]["calls"] <= cap
+    assert len(provider.requests) == result["calls"]
+    _, *children = record_of(result["compile"])["drafts"]
+    assert {child["move"] for child in children} == {"gepa.optimize"}
+    assert max(child["parent"] for child in children) > 0
+    questions = [each["messages"][0]["content"] for each in provider.requests if routing.is_reflection(each)]
+    assert {question.count("# Example") for question in questions} == {3}
+
+
+@pytest.mark.parametrize(("cap", "outcome"), [(16, "plateau"), (120, "improved")])
+def test_the_cap_stops_gepas_engine_and_keeps_its_best(team, provider, cap, outcome):
+    compiled = team("compile", TASK, *ENGINE, "--max-calls", cap)
+    assert compiled["outcome"] == outcome
+    assert compiled["calls"] == len(provider.requests) <= cap
+
+
+def test_a_hung_call_under_gepas_engine_loses_nothing(team, provider):
+    release = threading.Event()
+
+    def answer(request):
+        if len(provider.requests) > 200:
+            release.wait(100)
+        return routing.answer(request)
+
+    provider.answer = answer
+    compiled = team("compile", TASK, *ENGINE, "--max-seconds", 5)
+    release.set()
+    assert compiled["outcome"] == "improved"
+    assert " means " in record_of(compiled)["texts"]["prompt"]["instructions"]
+
+
+@pytest.mark.parametrize(("status", "text"), [(401, "Bad key"), (400, "context length exceeded")])
+def test_broken_reflection_under_gepas_engine_is_no_plateau(team, provider, status, text):
+    provider.answer = lambda request: Raw(status, text) if routing.is_reflection(request) else routing.answer(request)
+    assert text in team.error("compile", TASK, *ENGINE, "--max-calls", 150, expect=3)
+
+
+def test_a_broken_metric_under_gepas_engine_is_an_error(team):
+    (team.folder / "metric.py").write_text(
+        "calls = iter(range(70))\ndef score(expected, output, inputs):\n    return 0 * next(calls)"
+    )
+    assert "raised StopIteration" in team.error("compile", TASK, *ENGINE)
+
+
+def test_gepas_engine_is_not_taken_at_its_word(team, provider):
+    """Its child is right on the validation rows and on its first minibatch, and on no others."""
+    flattering = set()
+
+    def answer(request):
+        text = request["messages"][-1]["content"]
+        if routing.is_reflection(request):
+            if not flattering:  # the first 16 rows were the start's own check, before the engine ran
+                flattering.update(each["messages"][-1]["content"] for each in provider.requests[16:])
+            return "```\nA lucky idea.\n```"
+        is_lucky = "lucky" in request["messages"][0]["content"] and text in flattering
+        return routing.TOPICS[routing.topic_of(text)] if is_lucky else "unsure"
+
+    provider.answer = answer
+    compiled = team("compile", TASK, *ENGINE, "--max-calls", 500)
+    _, child = record_of(compiled)["drafts"]
+    assert (compiled["outcome"], child["score"], child["rows"] >= 16) == ("plateau", 0, True)
+
+
+@pytest.mark.parametrize("reply", [routing.FULL_PROMPT, f"```\n{routing.FULL_PROMPT} me@example.com\n```"])
+def test_gepas_engine_spends_no_call_on_a_malformed_or_forbidden_reflection(team, provider, reply):
+    provider.answer = lambda request: reply if routing.is_reflection(request) else routing.answer(request)
+    compiled = team("compile", TASK, *ENGINE, "--max-calls", 100)
+    assert (compiled["outcome"], compiled["reflections"] > 0) == ("plateau", True)
+    assert not any(" means " in json.dumps(request) for request in provider.requests)
+
+
+def test_gepas_engine_takes_the_same_path_again_over_the_cache(team):
+    first = team("compile", TASK, *ENGINE, "--max-calls", 200)
+    again = team("compile", TASK, *ENGINE, "--max-calls", 200)
+    assert (first["cached"], again["calls"], again["digest"]) == (0, 0, first["digest"])
+
+
+def test_gepas_engine_is_refused_for_frozen_instructions(team, provider):
+    team.configure_task(freedom="frozen")
+    assert "changes only instructions" in team.error("compile", TASK, *ENGINE)
+    assert not provider.requests

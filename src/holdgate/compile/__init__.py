@@ -1,1 +1,1 @@
-"""Searches for a better prompt. The only importer of gepa."""
+"""Searches for a better prompt. `search` is the loop, `worker` its process, and `optimizers` other people's loops."""

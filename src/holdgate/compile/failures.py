@@ -3,45 +3,45 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from holdgate.compile.drafts import Draft
-from holdgate.compile.trials import Trials
+from holdgate.compile.candidate import Candidate
+from holdgate.compile.state import SearchState
 
 _SEARCH_STEPS = 4
 
 
 class Failures:
-    def __init__(self, trials: Trials, train: Sequence[int]) -> None:
-        self._trials, self._train = trials, train
+    def __init__(self, state: SearchState, train: Sequence[int]) -> None:
+        self._state, self._evaluator, self._train = state, state.evaluator, train
         self._times_shown: Counter[int] = Counter()
 
-    def known(self, draft: Draft) -> list[int]:
-        return [row for row in self._train if row in draft.results and draft.results[row].score < 1]
+    def known(self, candidate: Candidate) -> list[int]:
+        return [row for row in self._train if row in candidate.results and candidate.results[row].score < 1]
 
-    def find(self, draft: Draft, count: int) -> None:
-        """Try the draft on more rows until about `count` failures are known, likeliest failures first."""
-        last_score = {row: result.score for each in self._trials.drafts for row, result in each.results.items()}
-        untried = [row for row in self._train if row not in draft.results]
+    def find(self, candidate: Candidate, count: int) -> None:
+        """Try the candidate on more rows until about `count` failures are known, likeliest failures first."""
+        last_score = {row: result.score for each in self._state.candidates for row, result in each.results.items()}
+        untried = [row for row in self._train if row not in candidate.results]
         untried.sort(key=lambda row: (last_score.get(row, 0.999), self._times_shown[row]))
         size = count
         for _ in range(_SEARCH_STEPS):
-            missing = count - sum(self._times_shown[row] < 2 for row in self.known(draft))
-            size = min(size, self._trials.left // 3)
+            missing = count - sum(self._times_shown[row] < 2 for row in self.known(candidate))
+            size = min(size, self._evaluator.left // 3)
             if missing <= count // 2 or not untried or size <= 0:
                 return
-            self._trials.run([(draft, untried[:size])])
-            draft.probed.update(untried[:size])
+            self._evaluator.run([(candidate, untried[:size])])
+            candidate.probed.update(untried[:size])
             untried, size = untried[size:], size * 2
 
-    def pick(self, draft: Draft, count: int) -> list[int]:
+    def pick(self, candidate: Candidate, count: int) -> list[int]:
         """Low scores that have been shown least, each with feedback unlike that of the ones before it."""
-        remaining = self.known(draft)
+        remaining = self.known(candidate)
         picked: list[int] = []
-        words = {row: set(draft.results[row].feedback.split()) for row in remaining}
+        words = {row: set(candidate.results[row].feedback.split()) for row in remaining}
         likeness = dict.fromkeys(remaining, 0.0)
         while remaining and len(picked) < count:
             best = min(
                 remaining,
-                key=lambda row: draft.results[row].score + self._times_shown[row] / 4 + likeness[row],
+                key=lambda row: candidate.results[row].score + self._times_shown[row] / 4 + likeness[row],
             )
             remaining.remove(best)
             picked.append(best)

@@ -33,7 +33,8 @@ class Link:
         if not requests:
             return []
         answer = self._spend(len(requests), {"role": role, "requests": requests, "sample": sample})
-        self.reflections += len(requests) * (role == "reflection")
+        if role == "reflection":
+            self.reflections += len(requests)
         return [(Reply(**reply), cost) for reply, cost in zip(answer["replies"], answer["costs"], strict=True)]
 
     def judge(self, answers: Sequence[Answer]) -> list[Sequence[Any]]:

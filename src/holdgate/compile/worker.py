@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from holdgate.artifact.version import Texts, Version, lines_of
-from holdgate.compile.drafts import Draft
+from holdgate.compile.candidate import Candidate
+from holdgate.compile.evaluator import Evaluator
 from holdgate.compile.link import Link
-from holdgate.compile.performers import plain_performer, program_performer
-from holdgate.compile.search import Ending, Proposer, Search, Settings
-from holdgate.compile.trials import Trials
+from holdgate.compile.optimizers import Optimizer
+from holdgate.compile.search import Search, Settings, Summary
+from holdgate.compile.student import load_student
 from holdgate.data.rows import Row
 from holdgate.errors import ScorerError
 from holdgate.gate.checks import TextRules
@@ -24,34 +25,37 @@ from holdgate.scorers.calling import blaming
 def main(channel: Channel, code: Path) -> None:
     job = channel.receive()
     base, written = (Version.load(job[name].encode(), name) for name in ("base", "written"))
-    rows, link = [Row(**row) for row in job["rows"]], Link(channel.ask, job["max_calls"])
-    program, perform = None, plain_performer(link)
+    rows, gateway = [Row(**row) for row in job["rows"]], Link(channel.ask, job["max_calls"])
     metric = assemble(job["metric"], partial(_find, code), stand_in="field_accuracy")
     names = ["score", "metric", *(spec["scorer"] for spec in job["metric"])]
     if (code / "metric.py").exists() and not any(_find(code, name) for name in names):
         raise ScorerError("metric.py defines no function `score`.")
-    if base.program:
-        from holdgate.programs.loading import load
-
-        program = load(base.program.entry, code)
-        perform = program_performer(link, program, job["threads"])
-    trials = Trials(base, rows, link, perform, metric, judged=job["judged"])
+    student = load_student(base, gateway, code, job["threads"])
+    evaluator = Evaluator(student, rows, gateway, metric, judged=job["judged"])
     rules = TextRules(written, base, job["freedom"], rows)
 
     def is_allowed(texts: Texts) -> bool:
         return not rules.breaches(base.with_texts(texts))
 
-    search = Search(trials, Settings(**job["settings"]), is_allowed, lambda best: link.report(_result(best, trials)))
-    proposer: Proposer | None = None
-    if job["optimizer"] == "command":
-        from holdgate.compile.command import CommandProposer
+    settings = Settings(**job["settings"])
+    search = Search(evaluator, settings, is_allowed, lambda so_far: gateway.report(_result(so_far, gateway)))
+    optimizer: Optimizer | None
+    match job["optimizer"]:  # each is imported only when it is asked for, as the libraries take long to load
+        case "gepa":
+            optimizer = None
+        case "gepa.optimize":
+            from holdgate.compile.optimizers.gepa_engine import GepaEngine
 
-        proposer = CommandProposer(job["command"], trials, code, channel.launch["listener"])
-    elif job["optimizer"] != "gepa":
-        from holdgate.compile.dspy_optimizers import DspyOptimizer
+            optimizer = GepaEngine(search.state, settings, search.report_if_ahead)
+        case "command":
+            from holdgate.compile.optimizers.command import CommandOptimizer
 
-        proposer = DspyOptimizer(job["optimizer"], trials, program, job["settings"] | {"threads": job["threads"]})
-    channel.send({"result": _result(search.run(proposer, job["optimizer"]), trials)})
+            optimizer = CommandOptimizer(job["command"], search.state, code, channel.launch["listener"])
+        case name:
+            from holdgate.compile.optimizers.dspy_optimizers import DspyOptimizer
+
+            optimizer = DspyOptimizer(name, evaluator, settings, job["threads"])
+    channel.send({"result": _result(search.run(optimizer), gateway)})
 
 
 def _find(code: Path, function: str) -> tuple[str, Callable[..., Any]] | None:
@@ -63,33 +67,33 @@ def _find(code: Path, function: str) -> tuple[str, Callable[..., Any]] | None:
     return (f"metric.{function}", found) if callable(found) else None
 
 
-def _result(ending: Ending, trials: Trials) -> dict[str, Any]:
-    score = ending.winner.mean(ending.unseen_rows)
+def _result(summary: Summary, gateway: Link) -> dict[str, Any]:
+    score = summary.winner.mean(summary.unseen_rows)
     return {
-        "texts": {name: vars(text) for name, text in ending.winner.texts.items()},
-        "outcome": ending.outcome,
+        "texts": {name: vars(text) for name, text in summary.winner.texts.items()},
+        "outcome": summary.outcome,
         "score": score,
-        "start_score": ending.start.mean(ending.unseen_rows),
-        "scored_rows": 0 if score is None else len(ending.unseen_rows),
-        "reflections": trials.link.reflections,
-        "winner": ending.winner.number,
-        "drafts": [_record(draft, set(ending.unseen_rows)) for draft in trials.drafts],
+        "start_score": summary.start.mean(summary.unseen_rows),
+        "scored_rows": 0 if score is None else len(summary.unseen_rows),
+        "reflections": gateway.reflections,
+        "winner": summary.winner.number,
+        "drafts": [_record(candidate, set(summary.unseen_rows)) for candidate in summary.candidates],
     }
 
 
-def _record(draft: Draft, unseen: set[int]) -> dict[str, Any]:
-    rows = sorted(draft.results.keys() - draft.biased - unseen)
-    before = lines_of(draft.parent.texts) if draft.parent else []
-    changes = difflib.unified_diff(before, lines_of(draft.texts), n=0, lineterm="")
+def _record(candidate: Candidate, unseen: set[int]) -> dict[str, Any]:
+    rows = sorted(candidate.results.keys() - candidate.biased - unseen)
+    before = lines_of(candidate.parent.texts) if candidate.parent else []
+    changes = difflib.unified_diff(before, lines_of(candidate.texts), n=0, lineterm="")
     return {
-        "number": draft.number,
-        "parent": draft.parent.number if draft.parent else None,
-        "move": draft.move,
+        "number": candidate.number,
+        "parent": candidate.parent.number if candidate.parent else None,
+        "move": candidate.move,
         "diff": "\n".join(list(changes)[2:]),
-        "size": draft.size,
-        "score": draft.mean(rows),
+        "size": candidate.size,
+        "score": candidate.mean(rows),
         "rows": len(rows),
-        "calls": draft.calls,
-        "cost": draft.cost,
-        "led_at": draft.led_at,
+        "calls": candidate.calls,
+        "cost": candidate.cost,
+        "led_at": candidate.led_at,
     }

@@ -1,4 +1,4 @@
-"""Any command as the proposer. It runs in the optimizer's sandbox, and its gateway address is served from there too."""
+"""Any command as the optimizer. It runs in the same sandbox, and its gateway address is served from there too."""
 
 import json
 import os
@@ -11,9 +11,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from holdgate.artifact.version import PLAIN, Text, Texts
+from holdgate.artifact.version import Texts
 from holdgate.compile.link import OutOfBudget
-from holdgate.compile.trials import Trials
+from holdgate.compile.optimizers import FINALISTS
+from holdgate.compile.state import SearchState
 from holdgate.errors import HoldgateError, ScorerError
 from holdgate.models.reply import completion_of
 
@@ -31,25 +32,23 @@ _PASSED_ON = (
 )
 
 
-class CommandProposer:
-    def __init__(self, command: Sequence[str], trials: Trials, code: Path, listener: int) -> None:
-        self._command, self._trials, self._code, self._listener = command, trials, code, listener
+class CommandOptimizer:
+    name = "command"
+
+    def __init__(self, command: Sequence[str], state: SearchState, code: Path, listener: int) -> None:
+        self._command, self._state, self._code, self._listener = command, state, code, listener
+        self._evaluator, self._student = state.evaluator, state.evaluator.student
         self._scoring = threading.Lock()
         self._fatal: HoldgateError | None = None
 
     def propose(self, train: list[int], dev: list[int]) -> list[Texts]:
-        self._train, base = train, self._trials.base
+        self._train = train
         with _Server(self._listener, {"/v1/chat/completions": self._chat, "/v1/score": self._score}) as server:
             environment = {"OPENAI_BASE_URL": server.address, "OPENAI_API_KEY": server.token}
-            start = (
-                {"predictors": {name: vars(text) for name, text in base.texts.items()}}
-                if base.program
-                else vars(base.texts[PLAIN])
-            )
             try:
                 done = subprocess.run(
                     self._command,
-                    input=json.dumps(start).encode(),
+                    input=json.dumps(self._student.to_json(self._state.start.texts)).encode(),
                     capture_output=True,
                     cwd=self._code,
                     env=os.environ | environment,
@@ -68,51 +67,38 @@ class CommandProposer:
         if not server.hit_the_cap:
             last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise ScorerError(f"The command ended with exit code {done.returncode}: {last_line}")
-        scored = [draft for draft in self._trials.drafts if draft.parent and draft.results]
-        return [draft.texts for draft in sorted(scored, key=lambda draft: -(draft.mean(train) or 0))[:3]]
+        scored = [each for each in self._state.candidates if each.parent and each.results]
+        return [each.texts for each in sorted(scored, key=lambda each: -(each.mean(train) or 0))[:FINALISTS]]
 
-    def _texts_in(self, candidate: Any) -> Texts:
-        base = self._trials.base
-        try:
-            if base.program and candidate.keys() != {"predictors"}:
-                raise TypeError
-            texts = {
-                name: Text(**text)
-                for name, text in (candidate["predictors"] if base.program else {PLAIN: candidate}).items()
-            }
-        except (TypeError, AttributeError):
-            shape = '{"instructions": ..., "demos": [...]}'
-            raise ValueError(
-                f"expected only {shape}" + (' for each name under "predictors"' * bool(base.program))
-            ) from None
-        base.with_texts(texts).validate()
+    def _texts_in(self, document: Any) -> Texts:
+        texts = self._student.from_json(document)
+        self._state.base.with_texts(texts).validate()
         return texts
 
     def _chat(self, request: Json) -> Json:
         role = "task" if request.get("model") == "task" else "reflection"
-        [(reply, _)] = self._trials.link.complete(
+        [(reply, _)] = self._evaluator.gateway.complete(
             role, [{name: request[name] for name in _PASSED_ON if name in request}]
         )
         return completion_of(reply)
 
     def _score(self, request: Json) -> Json:
         rows = self._train[: int(request.pop("rows", _DEFAULT_ROWS))]
-        texts, trials = self._texts_in(request), self._trials
+        texts, evaluator = self._texts_in(request), self._evaluator
         with self._scoring:
-            trials.draft(texts, trials.drafts[0], "command")
-            draft = trials.known(texts)
-            draft.probed.update(rows)
+            candidate = self._state.add(texts, self._state.start, self.name) or self._state.find(texts)
+            candidate.probed.update(rows)
             try:
-                trials.run([(draft, rows)])
+                evaluator.run([(candidate, rows)])
             except HoldgateError as error:
                 self._fatal = error
                 raise ValueError(str(error)) from None
         results = [
-            {"inputs": trials.rows[row].inputs, "expected": trials.rows[row].expected}
-            | {name: getattr(draft.results[row], name) for name in ("reply", "score", "feedback")}
+            {"inputs": evaluator.rows[row].inputs, "expected": evaluator.rows[row].expected}
+            | {name: getattr(candidate.results[row], name) for name in ("reply", "score", "feedback")}
             for row in rows
         ]
-        return {"score": draft.mean(rows), "rows": results, "rows_left": trials.left}
+        return {"score": candidate.mean(rows), "rows": results, "rows_left": evaluator.left}
 
 
 class _Server(ThreadingHTTPServer):

@@ -17,26 +17,30 @@ class Result:
 
 
 @dataclass(eq=False)
-class Draft:
+class Candidate:
     number: int
     texts: Texts
-    parent: "Draft | None"
+    parent: "Candidate | None"
     move: str
     # Training rows that it or an ancestor was made from. They flatter it, so no comparison uses them.
     shown: frozenset[int]
     results: dict[int, Result] = field(default_factory=dict)
-    probed: set[int] = field(default_factory=set)  # tried because they looked hard, so no fair sample either
+    probed: set[int] = field(default_factory=set)  # rows that looked hard or that chose it: no fair sample either
     calls: int = 0
     cost: float | None = 0.0
-    led_at: int | None = None  # calls spent when it took the lead
+    led_at: int | None = None  # calls spent when it became the best
 
     @property
     def biased(self) -> frozenset[int]:
         return self.shown | self.probed
 
     @property
+    def demos(self) -> dict[str, list[Values]]:
+        return {name: text.demos for name, text in self.texts.items()}
+
+    @property
     def size(self) -> int:
-        values = (value for text in self.texts.values() for demo in text.demos for value in demo.values())
+        values = (value for demos in self.demos.values() for demo in demos for value in demo.values())
         return sum(len(text.instructions) for text in self.texts.values()) + sum(len(as_text(each)) for each in values)
 
     def charge(self, costs: Iterable[float | None]) -> None:
@@ -60,11 +64,12 @@ class Gain:
         return self.mean / self.error
 
 
-def gain(draft: Draft, over: Draft, rows: Iterable[int] | None = None) -> Gain:
+def gain(candidate: Candidate, over: Candidate, rows: Iterable[int] | None = None) -> Gain:
     """The paired difference on rows that both have answered and neither was made from."""
-    fair = (draft.results.keys() & over.results.keys()) - draft.biased - over.biased
+    fair = (candidate.results.keys() & over.results.keys()) - candidate.biased - over.biased
     differences = [
-        draft.results[row].score - over.results[row].score for row in sorted(fair if rows is None else fair & set(rows))
+        candidate.results[row].score - over.results[row].score
+        for row in sorted(fair if rows is None else fair & set(rows))
     ]
     count = len(differences)
     if not count:
