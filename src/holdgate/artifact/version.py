@@ -20,6 +20,14 @@ from holdgate.errors import InputError
 FORMAT = 1
 PLACEHOLDER = re.compile(r"\{\{([^{}\n]+)\}\}")
 PLAIN = "prompt"  # the name of a plain task's one text
+# Those that the client puts in the body, unlike its `timeout`.
+_CLIENT_KEYWORDS = frozenset(
+    """model audio extra_body frequency_penalty function_call functions logit_bias logprobs max_completion_tokens
+    max_tokens metadata modalities moderation n parallel_tool_calls prediction presence_penalty prompt_cache_key
+    prompt_cache_options prompt_cache_retention reasoning_effort response_format safety_identifier seed service_tier
+    stop store stream stream_options temperature tool_choice tools top_logprobs top_p user verbosity
+    web_search_options""".split()  # noqa: SIM905 - a list would take a line for each
+)
 
 Constraint = Literal["none", "schema", "grammar"]
 Message = dict[str, str]
@@ -118,16 +126,25 @@ class Version:
 
     def request(self, inputs: Values) -> dict[str, Any]:
         """Keyword arguments for the OpenAI client's `chat.completions.create`."""
-        settings = self.settings.copy() if self._is_flat else deepcopy(self.settings)
-        settings["messages"] = self.messages(inputs)
-        return settings
+        request = self.arguments.copy() if self._is_flat else deepcopy(self.arguments)
+        request["messages"] = self.messages(inputs)
+        return request
 
     def parse(self, reply: str | None) -> Values:
         return parse_reply(self.outputs, reply)
 
     @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """A request without its messages. What the OpenAI client has no keyword for goes in `extra_body`."""
+        if "/" in self.model and not self.model.startswith(("openai/", "local/")):
+            return self.settings  # such a name is for litellm, which takes any keyword and translates only those
+        known = {name: value for name, value in self.settings.items() if name in _CLIENT_KEYWORDS}
+        others = {name: value for name, value in self.settings.items() if name not in _CLIENT_KEYWORDS}
+        return known | {"extra_body": others | known.get("extra_body", {})} if others else known
+
+    @cached_property
     def settings(self) -> dict[str, Any]:
-        """A request without its messages."""
+        """The model and its parameters, as policy spelt them. `behaviour` hangs on this form."""
         settings = {"model": self.model.removeprefix("openai/"), **self.params}
         if self.program and "max_tokens" in settings and self.model.startswith(("openai/", "local/")):
             settings["max_completion_tokens"] = settings.pop("max_tokens")  # as DSPy spells it in an app
@@ -156,7 +173,7 @@ class Version:
 
     @cached_property
     def _is_flat(self) -> bool:
-        return not any(isinstance(value, dict | list) for value in self.settings.values())
+        return not any(isinstance(value, dict | list) for value in self.arguments.values())
 
     @cached_property
     def _pieces(self) -> list[str]:
