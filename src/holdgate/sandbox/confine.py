@@ -41,6 +41,12 @@ def confine(readable: Iterable[str], writable: Iterable[str], port: int | None) 
         nono_py.apply(rights)
         return
 
+    abi = nono_py.detect_abi()
+    if not abi.has_truncate:  # opening a file to read can empty it, and seccomp cannot tell which file
+        raise OSError(f"Landlock {abi.version} lets files be emptied; V3 came with Linux 6.2")
+    if port and not abi.has_network:
+        raise OSError(f"Landlock {abi.version} cannot limit a process to one port; V4 came with Linux 6.7")
+
     import pyseccomp  # before confinement, since it looks for its C library
 
     refuse, calls = pyseccomp.ERRNO(errno.EPERM), pyseccomp.SyscallFilter(pyseccomp.ALLOW)
@@ -58,7 +64,7 @@ def confine(readable: Iterable[str], writable: Iterable[str], port: int | None) 
     # asyncio needs a stream pair; a datagram pair could be pointed at a pathname socket.
     for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
         calls.add_rule(refuse, "socketpair", pyseccomp.Arg(1, pyseccomp.MASKED_EQ, 0xF, kind))
-    if not nono_py.detect_abi().has_scoping:
+    if not abi.has_scoping:
         for name in ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal"):
             calls.add_rule(refuse, name, pyseccomp.Arg(0, pyseccomp.NE, os.getpid()))
     nono_py.apply_seccomp(rights)
