@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -44,9 +45,23 @@ def _log_run(client: Any, run: Record, tags: dict[str, str]) -> None:
     client.set_terminated(identifier)
 
 
+def _is_ours(client: Any, prompt: Any) -> bool:
+    """Whether holdgate wrote its first version. The prompt's own tag still says so once that version is deleted."""
+    if any(re.fullmatch(r"holdgate\.[0-9a-f]{16}", tag) and number == "1" for tag, number in prompt.tags.items()):
+        return True
+    first = client.load_prompt(prompt.name, 1, allow_missing=True)
+    return first is not None and "holdgate.digest" in first.tags
+
+
 def _mirror(client: Any, served: Record) -> None:
-    name, tag = served["task"], f"holdgate.{served['digest'][:16]}"
-    prompt = client.get_prompt(name)
+    """Apps may load any alias of a prompt that someone else made, its latest version too, so that is left alone."""
+    for name in (served["task"], f"{served['task']}.holdgate"):
+        prompt = client.get_prompt(name)
+        if prompt is None or _is_ours(client, prompt):
+            break
+    else:
+        raise MlflowException.invalid_parameter_value(f"{name} was not made by holdgate, so it is left alone")
+    tag = f"holdgate.{served['digest'][:16]}"
     number = prompt.tags.get(tag) if prompt else None
     if number is None:
         tags = {"holdgate.version": str(served["version"]), "holdgate.digest": served["digest"]}
