@@ -6,20 +6,13 @@ from pathlib import Path
 
 from holdgate import files
 from holdgate.errors import HoldgateError, InputError, UnavailableError
+from holdgate.project.github_files import OWNERS_FILES
 from holdgate.project.layout import NOT_SOURCE, POLICY_FILE, PROMPT_FILE, Project, Task
 from holdgate.project.strict_yaml import Document
 from holdgate.store.git import git
 
-PROTECTED = (
-    POLICY_FILE,
-    "holdgate.pub",
-    "evals/",
-    "artifacts/",
-    "promote.py",
-    ".github/",
-    ".gitlab-ci.yml",
-    "CODEOWNERS",
-)
+PROTECTED = (POLICY_FILE, "holdgate.pub", "evals/", "artifacts/", "promote.py")
+_PROTECTED_IN_REPOSITORY = (".github/", ".gitlab-ci.yml", ".gitlab/CODEOWNERS", *OWNERS_FILES)
 _FOR_THE_OPTIMIZER = NOT_SOURCE - {PROMPT_FILE}
 
 
@@ -31,12 +24,14 @@ class Change:
 
     @cached_property
     def paths(self) -> list[str]:
+        """Those inside the project, from its root."""
+        return self._touched("--relative")
+
+    def _touched(self, scope: str) -> list[str]:
         """Without rename detection, so that moving a file away counts as touching it."""
         if self.base.startswith("-"):
             raise InputError(f"{self.base!r} is not a commit.")
-        names = git(
-            self.project.root, "diff", "--name-only", "--no-renames", "--relative", "-z", f"{self.base}...{self.head}"
-        )
+        names = git(self.project.root, "diff", "--name-only", "--no-renames", scope, "-z", f"{self.base}...{self.head}")
         return names.decode(errors="replace").split("\0")[:-1]
 
     def file(self, name: str, commit: str) -> Document | None:
@@ -66,6 +61,7 @@ class Change:
             and self.file(f"{'/'.join(path.split('/')[:2])}/{PROMPT_FILE}", self.base)
         ]
         protected = [path for path in self.paths if path.startswith(PROTECTED)]
+        protected += [path for path in self._touched("--no-relative") if path.startswith(_PROTECTED_IN_REPOSITORY)]
         protected += [f"the invariants in {path}" for path in prompts if self._drops_an_invariant(path)]
         if prompts and protected:
             raise InputError(

@@ -9,8 +9,8 @@ from holdgate.errors import InputError, IntegrityError, UnavailableError
 from holdgate.grade import sealing
 from holdgate.grade.heldout import HeldOut, read_private, write_private
 from holdgate.pipeline import state
+from holdgate.project.github_files import REQUIREMENTS, has_workflows, owners_file, repository_of
 from holdgate.project.layout import Project
-from holdgate.project.scaffold import REQUIREMENTS
 from holdgate.project.strict_yaml import Document
 from holdgate.store.folder import Folder
 from holdgate.store.git import DEFAULT_BRANCH, GitBranch, git
@@ -95,6 +95,7 @@ def _move_store(project: Project) -> str:
 
 
 def _to_do(project: Project, backup: Path, address: str, old_keys: list[str]) -> list[str]:
+    repository = repository_of(project.root)
     steps = [
         f"Put {backup} in your password manager. It is the only copy of the key to the held-out rows.",
         "On GitHub, make an environment named holdgate, limited to the default branch. A private repository needs a "
@@ -102,11 +103,13 @@ def _to_do(project: Project, backup: Path, address: str, old_keys: list[str]) ->
         f"Give it the three secrets: gh secret set --env holdgate --env-file {backup}",
         "Add your model provider's key as a repository secret, such as OPENAI_API_KEY.",
         f"Protect the branch {DEFAULT_BRANCH} from force pushes and deletion.",
-        "On the default branch, require the status `holdgate` and a review by the owners in .github/CODEOWNERS.",
+        f"On the default branch, require the status `holdgate` and a review by those in {owners_file(repository)}.",
         "Allow GitHub Actions to create pull requests, for the scheduled compile.",
         f"Check that {REQUIREMENTS} installs holdgate, then commit and push these changes.",
         f"Point apps at the store {address}, with the remote's URL for `origin`. artifacts/ is no longer written.",
     ]
+    if not has_workflows(project.root):
+        steps.append(f"No workflow in {repository}/.github/workflows gates this project. docs/ci.md says what to do.")
     steps += [f"Once CI runs on the new secrets: holdgate keys revoke {key}" for key in old_keys]
     try:
         if git(project.root, "log", "--all", "--format=%h", "-1", "--", "evals/heldout/*/cases.jsonl"):
