@@ -1,5 +1,7 @@
 import asyncio
 import os
+import re
+import socket
 
 import pytest
 from hypothesis import settings
@@ -15,6 +17,7 @@ from holdgate.project.policy import ModelPolicy
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_MODEL_CATALOG_URI="", LITELLM_LOCAL_MODEL_COST_MAP="True")
+PRIVATE = re.compile(r"^HOLDGATE_SIGNING_KEY$|^MLFLOW_(TRACKING|REGISTRY)_URI$|_(API_KEY|API_BASE|BASE_URL)$")
 REAL_CACHE = os.environ.get("XDG_CACHE_HOME", "")
 
 
@@ -26,15 +29,27 @@ def pytest_addoption(parser):
 def private_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    for name in (
-        "HOLDGATE_SIGNING_KEY",
-        "OPENAI_API_KEY",
-        "OPENAI_BASE_URL",
-        "ANTHROPIC_API_KEY",
-        "MLFLOW_TRACKING_URI",
-    ):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(filter(PRIVATE.search, os.environ)):
+        monkeypatch.delenv(name)
     monkeypatch.setattr(endpoint, "FIRST_WAIT", 0.002)
+
+
+@pytest.fixture(autouse=True)
+def only_this_machine(request, monkeypatch):
+    """No provider's name resolves, and no proxy resolves it instead, so a wrong address costs and leaks nothing."""
+    if "real_cache" in request.fixturenames:
+        return
+    look_up = socket.getaddrinfo
+
+    def local(host, *rest, **options):
+        name = os.fsdecode(host or "localhost")
+        if name not in ("localhost", socket.gethostname()) and not re.fullmatch(r"[\d.]+|[\da-f]*:.*", name):
+            raise socket.gaierror(f"tests may not reach {name}")
+        return look_up(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", local)
+    for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture
@@ -56,8 +71,7 @@ def ask(tmp_path, provider):
 
     def ask(texts, budget=None, max_age=60, **settings):
         model = ModelPolicy(**{"model": "openai/small", "api_base": provider.address, **settings})
-        name = model.model.removeprefix("openai/")
-        requests = [{"model": name, "messages": [{"role": "user", "content": text}]} for text in texts]
+        requests = [{**model.settings, "messages": [{"role": "user", "content": text}]} for text in texts]
 
         async def run():
             pool, caching = endpoint.Endpoints(tmp_path, print), Caching(tmp_path / "cache.db", max_age)

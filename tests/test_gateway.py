@@ -232,7 +232,7 @@ def test_anthropics_format_through_litellm(ask, provider, monkeypatch):
     budget = Budget()
     first, second = ask("ab", budget, concurrency=1, **claude)
     assert (first.text, first.input_tokens, second.ending, waits) == ("refund", 9, "refused", [3])
-    assert (provider.paths, budget.usage.calls) == (["/v1/messages"] * 3, 3)
+    assert (provider.paths, budget.usage.calls) == (["/v1/messages"] * 3, 2)
     assert provider.headers[0]["x-api-key"] == "sk-ant-secret"
     with pytest.raises(ProviderError, match="HTTP 401") as raised:
         ask("c", **claude)

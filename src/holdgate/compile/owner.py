@@ -88,5 +88,5 @@ class Supervisor:
         )
         for each in replies:
             self._faults[ask.role] = self._faults.get(ask.role, each.fault) and each.fault
-        costs = [catalog.cost(route.endpoint.price, each.input_tokens, each.output_tokens) for each in replies]
+        costs = [catalog.billed(route.endpoint.price, each) for each in replies]
         return {"replies": [vars(reply) for reply in replies], "costs": costs}

@@ -13,7 +13,7 @@ _TIME_TO_SPARE = 0.9  # a search aims to end by this share of its time, so that 
 
 @dataclass
 class Usage:
-    calls: int = 0  # every request sent, retries too
+    calls: int = 0  # every request sent, retries too, but for those told to slow down
     cached: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -45,6 +45,9 @@ class Budget:
         self._held += most_cost
         self._largest_hold = max(self._largest_hold, most_cost)
 
+    def give_back_call(self) -> None:
+        self.usage.calls -= 1
+
     def settle(self, held: float, charge: float) -> None:
         self._in_flight -= 1
         self._held -= held
@@ -55,7 +58,7 @@ class Budget:
         usage, self.has_answers = self.usage, True
         usage.input_tokens += reply.input_tokens
         usage.output_tokens += reply.output_tokens
-        cost = catalog.cost(price, reply.input_tokens, reply.output_tokens)
+        cost = catalog.billed(price, reply)
         usage.cost = None if cost is None or usage.cost is None else usage.cost + cost
         return cost
 
@@ -63,7 +66,7 @@ class Budget:
         """Free now, but it counts towards the cost cap, so that a resumed run does not get the cap anew."""
         self.usage.cached += 1
         self.has_answers = True
-        self._charged += catalog.cost(price, reply.input_tokens, reply.output_tokens) or 0.0
+        self._charged += catalog.billed(price, reply) or 0.0
 
     @property
     def seconds_left(self) -> float | None:

@@ -2,14 +2,31 @@
 
 import importlib.util
 import json
+import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from holdgate.artifact.version import Constraint
+from holdgate.models.reply import Reply
 from holdgate.project.policy import ModelPolicy, Price
 
 REPLY_LIMITS = {"max_tokens", "max_completion_tokens"}
+
+_RATES = (
+    "input_cost_per_token",
+    "output_cost_per_token",
+    "cache_read_input_token_cost",
+    "cache_creation_input_token_cost",
+)
+_LONG_PROMPT = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
+
+
+class _ListedPrice(Price):
+    """With litellm's other rates for the model, in dollars a token: by tier, length of prompt and use of the cache."""
+
+    rates: dict[str, float]
 
 
 @cache
@@ -39,7 +56,22 @@ def price_of(model: ModelPolicy) -> Price | None:
     listing = _listing(model.model)
     if "input_cost_per_token" not in listing or "output_cost_per_token" not in listing:
         return None
-    return Price(input=listing["input_cost_per_token"] * 1e6, output=listing["output_cost_per_token"] * 1e6)
+    rates = {name: rate for name, rate in listing.items() if "cost" in name and isinstance(rate, int | float)}
+    sent, written = (_rate(rates, name, tier_of(model.params), 0) or 0.0 for name in _RATES[:2])
+    return _ListedPrice(input=sent, output=written, rates=rates)
+
+
+def tier_of(settings: dict[str, Any]) -> str:
+    """The service tier that a request asks for."""
+    return str((settings | settings.get("extra_body", {})).get("service_tier") or "")
+
+
+def _rate(rates: dict[str, float], name: str, tier: str, input_tokens: int) -> float | None:
+    """The most specific rate that is listed, for a million tokens."""
+    steps = [int(found[1]) for each in rates if (found := _LONG_PROMPT.fullmatch(each))]
+    passed = [step for step in steps if input_tokens > step * 1000]
+    long = f"{name}_above_{max(passed)}k_tokens" if passed else name
+    return next((rates[each] * 1e6 for each in (f"{long}_{tier}", long, f"{name}_{tier}", name) if each in rates), None)
 
 
 def reply_limit(model: ModelPolicy, request: dict[str, Any]) -> int | None:
@@ -49,7 +81,22 @@ def reply_limit(model: ModelPolicy, request: dict[str, Any]) -> int | None:
 
 
 def cost(price: Price | None, input_tokens: float, output_tokens: float) -> float | None:
+    """At the list price, whatever happens to be in the provider's cache."""
     return None if price is None else (price.input * input_tokens + price.output * output_tokens) / 1e6
+
+
+def billed(price: Price | None, reply: Reply) -> float | None:
+    """What the provider charges for one reply. Input with no rate of its own costs as any other input."""
+    if price is None:
+        return None
+    rates: Sequence[float | None] = [price.input, price.output, price.cached_input, None]
+    if isinstance(price, _ListedPrice):
+        rates = [_rate(price.rates, name, reply.tier, reply.input_tokens) for name in _RATES]
+    read = min(max(reply.cache_read_tokens, 0), reply.input_tokens)
+    stored = min(max(reply.cache_write_tokens, 0), reply.input_tokens - read)
+    tokens = [reply.input_tokens - read - stored, reply.output_tokens, read, stored]
+    usual = rates[0] or 0.0
+    return sum(count * (usual if rate is None else rate) for count, rate in zip(tokens, rates, strict=True)) / 1e6
 
 
 def constraint_for(model: ModelPolicy, output_count: int, *, fits_a_schema: bool) -> Constraint:

@@ -2,27 +2,26 @@
 
 import asyncio
 import json
-import os
 import random
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import aiohttp
 
-from holdgate.errors import InputError, MissingKeyError
 from holdgate.models import catalog
 from holdgate.models.budget import Budget
 from holdgate.models.embedded import weights
 from holdgate.models.embedded.server import running
+from holdgate.models.keys import OPENAI, Destination, secrets
 from holdgate.models.reply import BudgetSpentError, ProviderError, Reply, read_completion
 from holdgate.models.transports import LiteLLM, OpenAICompatible, Transport
 from holdgate.project.policy import ModelPolicy
 
 Answer = TypeVar("Answer")
-OPENAI = "https://api.openai.com/v1"
 FIRST_WAIT, MAX_WAIT, MAX_TOTAL_WAIT = 0.25, 30.0, 120.0
 
 _next_start: dict[str, float] = {}  # for the whole process, so that a pace holds across its steps and tasks
@@ -37,7 +36,7 @@ class Endpoints:
         self._made: dict[str, Endpoint] = {}
 
     def get(self, model: ModelPolicy) -> "Endpoint":
-        key = model.model_dump_json(exclude={"params", "constrain"})
+        key = model.model_dump_json(exclude={"params", "constrain"}) + catalog.tier_of(model.params)
         if key not in self._made:
             self._made[key] = Endpoint(model, self)
         return self._made[key]
@@ -53,7 +52,8 @@ class Endpoint:
         self.concurrency = 1 if model.is_embedded else model.concurrency
         self._slots = asyncio.Semaphore(self.concurrency)
         self._has_answered = False
-        self._key = _key_for(model)
+        self._destination = Destination(model)
+        self._key = self._destination.key
         self._transport: Transport | None = None
         self.identity = f"{model.model} at {model.api_base}" if model.api_base else model.model
         self.cache_key = self.identity
@@ -62,7 +62,7 @@ class Endpoint:
             if model.model.endswith(".gguf"):
                 self.cache_key += f" {path.stat().st_size} {path.stat().st_mtime_ns}"
         elif not model.model.startswith("openai/") and ("/" in model.model or not model.api_base):
-            self._transport = LiteLLM(model, self._key)
+            self._transport = LiteLLM(model, self._destination)
 
     async def call(self, request: dict[str, Any], budget: Budget) -> Reply:
         """A reply, after any retries. A row that the provider turns down is a reply too."""
@@ -94,6 +94,8 @@ class Endpoint:
                         yield chunk
                     return
             except ProviderError as error:
+                if error.is_throttled:
+                    budget.give_back_call()
                 if has_begun or not await retries.wait_after(error):
                     raise self._explain(error, retries.tries) from None
 
@@ -105,9 +107,12 @@ class Endpoint:
         charge, started = held, time.monotonic()  # a call that is never answered may still be billed in full
         try:
             reply = read_completion(await self._in_time(transport.send(request)), time.monotonic() - started)
+            reply = reply if reply.tier else replace(reply, tier=catalog.tier_of(request))
             charge = budget.record(reply, self.price) or held
         except ProviderError as error:
             charge = 0.0 if error.status >= 400 else held
+            if error.is_throttled:
+                budget.give_back_call()
             raise
         finally:
             budget.settle(held, charge)
@@ -130,7 +135,10 @@ class Endpoint:
     def most_cost(self, request: dict[str, Any]) -> float | None:
         """A bound, from no token being shorter than a byte. None if the price or the reply's length is open."""
         limit = 0 if self.price and not self.price.output else catalog.reply_limit(self.model, request)
-        return None if limit is None else catalog.cost(self.price, len(json.dumps(request)), limit)
+        if limit is None:
+            return None
+        longest = Reply("", input_tokens=len(json.dumps(request)), output_tokens=limit, tier=catalog.tier_of(request))
+        return catalog.billed(self.price, longest)
 
     def connect(self) -> Transport:
         self._transport = self._transport or self._open()
@@ -151,10 +159,11 @@ class Endpoint:
 
     def _explain(self, error: ProviderError, tries: int) -> ProviderError:
         detail = error.detail
-        keys = [value for name, value in os.environ.items() if name.endswith("_API_KEY") and len(value) > 7]
-        for key in filter(None, [self._key, *keys]):
+        for key in filter(None, [self._key, *secrets().values()]):
             detail = detail.replace(key, "[key]")
         summary = f"The model {self.identity} {error.summary}" + (f", after {tries} tries" if tries > 1 else "")
+        if error.status in (401, 403) and self._destination.is_keyless:
+            summary += " (it is sent no key until `api_key_env` names one)"
         return ProviderError(summary, " ".join(detail[:300].split()), error.status)
 
 
@@ -167,31 +176,13 @@ class _Retries:
     async def wait_after(self, error: ProviderError) -> bool:
         """Wait for the next try, or say that there will be none."""
         self.tries, self.last = self.tries + 1, error
-        self._failures += error.status not in (429, 529)  # being told to slow down is bounded by time, not count
+        self._failures += not error.is_throttled  # being told to slow down is bounded by time, not count
         wait = _wait(self.tries, error.retry_after)
         self._waited += wait
         if not error.may_pass or self._failures > self._allowed or self._waited > MAX_TOTAL_WAIT * bool(self._allowed):
             return False
         await asyncio.sleep(wait)
         return True
-
-
-def _key_for(model: ModelPolicy) -> str | None:
-    # OpenAI's key goes to another address only when policy says so.
-    is_openai = model.model.startswith("openai/") and model.api_base in (None, OPENAI)
-    elsewhere = os.environ.get("OPENAI_BASE_URL", "").strip().rstrip("/")
-    if is_openai and not model.api_base and elsewhere not in ("", OPENAI):
-        raise InputError(
-            f"OPENAI_BASE_URL is set, so {model.model} may not be meant to go to OpenAI, and addresses come only from "
-            f"holdgate.yaml. Give the model an `api_base` there, with `api_key_env`; OpenAI's own is {OPENAI}."
-        )
-    variable = model.api_key_env or ("OPENAI_API_KEY" if is_openai else None)
-    if variable is None:
-        return None
-    key = os.environ.get(variable, "").strip()
-    if not key or not key.isprintable():
-        raise MissingKeyError(f"The model {model.model} needs a key. Set {variable} to it, on one line.")
-    return key
 
 
 def _wait(tries: int, retry_after: float | None) -> float:

@@ -41,6 +41,9 @@ class Reply:
     seconds: float = 0.0
     tool_calls: Sequence[dict[str, Any]] = ()
     error: str = ""  # if the provider answered with one in place of a reply; it may quote the request
+    cache_read_tokens: int = 0  # of the input tokens, those that the provider read from its prefix cache
+    cache_write_tokens: int = 0  # and those that it wrote there
+    tier: str = ""  # the service tier that it is billed at
 
     @property
     def is_blank(self) -> bool:
@@ -147,6 +150,7 @@ def read_completion(body: Any, seconds: float) -> Reply:
         if isinstance(text, list):
             text = "".join(part["text"] for part in text if part["type"] == "text")
         sent, written, total = (int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion", "total"))
+        details = usage.get("prompt_tokens_details") or {}
         return Reply(
             str.encode(text, errors="replace").decode(),
             "refused" if message.get("refusal") else ending,
@@ -155,6 +159,9 @@ def read_completion(body: Any, seconds: float) -> Reply:
             max(written, total - sent),  # some providers count reasoning only in the total
             seconds,
             list(message.get("tool_calls") or ()),
+            cache_read_tokens=int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
+            cache_write_tokens=int(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0),
+            tier=str(body.get("service_tier") or usage.get("service_tier") or ""),
         )
     except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError):
         raise ProviderError("answered with something that is not a chat completion", str(body)) from None

@@ -1,5 +1,6 @@
 """The two ways a request reaches a provider. Each makes one try and raises ProviderError if it fails."""
 
+import importlib.util
 import io
 import json
 import math
@@ -7,9 +8,12 @@ import os
 import time
 import urllib.request
 import warnings
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from functools import cache, wraps
 from types import ModuleType
 from typing import Any, Protocol
 from urllib.parse import urlsplit
@@ -18,6 +22,7 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from holdgate.errors import InputError, MissingKeyError
+from holdgate.models.keys import Destination
 from holdgate.models.reply import ProviderError
 from holdgate.project.policy import ModelPolicy
 
@@ -91,11 +96,14 @@ async def _read(response: aiohttp.ClientResponse) -> bytearray:
 
 
 class LiteLLM:
-    def __init__(self, model: ModelPolicy, key: str | None) -> None:
-        self._litellm = _import_litellm()
+    def __init__(self, model: ModelPolicy, destination: Destination) -> None:
+        self._litellm, self._destination = _import_litellm(), destination
+        key = "unused" if destination.is_keyless else destination.key  # given none, litellm looks for one
         self._options = {"api_base": model.api_base, "api_key": key, "timeout": model.timeout}
         self._options |= {"num_retries": 0, "max_retries": 0}  # the gateway retries and counts; litellm must not
         provider = model.model.partition("/")[0]
+        if provider == "aiohttp_openai":  # the one provider whose requests would get past `_guard`
+            raise InputError(f"Write {model.model!r} with the prefix openai/, which holdgate sends by aiohttp.")
         if provider not in self._litellm.provider_list and model.model not in self._litellm.model_cost:
             raise InputError(f"litellm knows no provider for {model.model!r}. Write it as PROVIDER/MODEL.")
         needs = self._litellm.validate_environment(model.model, api_key=key, api_base=model.api_base)
@@ -104,25 +112,55 @@ class LiteLLM:
             raise MissingKeyError(f"The model {model.model} needs a key. Set {' or '.join(missing)}.")
 
     async def send(self, request: dict[str, Any]) -> Any:
-        with _translated():
+        with _calling(self._destination):
             return (await self._litellm.acompletion(**request, **self._options)).model_dump()
 
     async def stream(self, request: dict[str, Any]) -> AsyncGenerator[bytes]:
-        with _translated():
+        with _calling(self._destination):
             async for chunk in await self._litellm.acompletion(**request, **self._options, stream=True):
                 yield chunk.model_dump_json(exclude_none=True).encode()
         yield DONE
 
 
+@dataclass
+class _Call:
+    destination: Destination
+    refusal: InputError | None = None  # kept here, since litellm turns every error into one of its own
+
+
+_call: ContextVar[_Call | None] = ContextVar("call", default=None)
+
+
 @contextmanager
-def _translated() -> Iterator[None]:
+def _calling(destination: Destination) -> Iterator[None]:
+    _call.set(call := _Call(destination))
     try:
         yield
     except Exception as error:  # litellm's errors share no base class of its own
         headers = getattr(error, "litellm_response_headers", None) or {}
-        raise _http_error(getattr(error, "status_code", 400), str(error), headers) from None
+        raise call.refusal or _http_error(getattr(error, "status_code", 400), str(error), headers) from None
+    finally:
+        _call.set(None)
 
 
+def _guard(send: Callable[..., Any]) -> Callable[..., Any]:
+    """litellm makes its own HTTP clients, with no setting that all obey. Calls that are not ours are left alone."""
+
+    @wraps(send)
+    def guarded(client: Any, request: Any, **options: Any) -> Any:
+        if call := _call.get():
+            options["follow_redirects"] = False
+            try:
+                call.destination.check(str(request.url), request.headers)
+            except InputError as error:
+                call.refusal = error
+                raise
+        return send(client, request, **options)
+
+    return guarded
+
+
+@cache
 def _import_litellm() -> ModuleType:
     # Left alone, litellm downloads these at import and reads any .env file that it finds.
     for name in (
@@ -138,6 +176,10 @@ def _import_litellm() -> ModuleType:
     import litellm
 
     litellm.suppress_debug_info = litellm.disable_hf_tokenizer_download = True
+    for name in filter(importlib.util.find_spec, ("httpx", "httpx2")):
+        http = importlib.import_module(name)
+        for client in (http.Client, http.AsyncClient):
+            client.send = _guard(client.send)
     return litellm
 
 
