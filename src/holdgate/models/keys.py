@@ -24,9 +24,10 @@ _DOMAINS = {
     "bedrock": ("amazonaws.com",),
     "databricks": ("databricks.com", "azuredatabricks.net"),
 }
-_ADDRESS_NAME = re.compile(r"_(BASE|URL|ENDPOINT|HOST)$")
+_ADDRESS_NAME = re.compile(r"_(BASE|URL|ENDPOINT)$|^DATABRICKS_HOST$")
 _SIGN_IN = re.compile(r"/(oauth|token)$")  # where a provider exchanges its key for a token
-_SECRET_NAME = re.compile(r"key|token|secret|auth|password", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"_(KEY|TOKEN|SECRET|PASSWORD)$")
+_SECRET_HEADER = re.compile(r"key|token|secret|auth", re.IGNORECASE)
 
 
 def secrets() -> dict[str, str]:
@@ -69,14 +70,16 @@ class Destination:
                 "Write it as openai/MODEL, with an `api_base`."
             )
         if is_named and self.is_keyless:
-            for header in [each for each in headers if _SECRET_NAME.search(each)]:
+            for header in [each for each in headers if _SECRET_HEADER.search(each)]:
                 del headers[header]
         sent = " ".join([urlsplit(url).query, *headers.values()])
         carried = [name for name, value in self._other_secrets.items() if value in sent]
-        is_borrowed = all(_HOMES.get(name, host) != host for name in carried)
-        if carried and (is_borrowed or (is_named and self._is_elsewhere)):
+        # Teams often put one key under both OPENAI_API_KEY and the name that its provider reads.
+        is_own = any(name.startswith(self._model.model[:4].upper()) for name in carried if name not in _HOMES)
+        borrowed = [] if is_own else [name for name in carried if _HOMES.get(name, host) != host]
+        if stray := (carried if is_named and self._is_elsewhere else borrowed):
             raise MissingKeyError(
-                f"The model {self._model.model} would send {carried[0]} to {host}, which it is not meant for. "
+                f"The model {self._model.model} would send {stray[0]} to {host}, which it is not meant for. "
                 "Name the variable that holds this model's key in `api_key_env`."
             )
 
