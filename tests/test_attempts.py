@@ -184,8 +184,8 @@ def test_a_hold_is_coarse_and_says_what_would_settle_it(team, provider):
     verdict = attempt(team)
     assert (verdict["verdict"], verdict["delta"], verdict["scores"], verdict["failures"]) == ("hold", 0, None, None)
     assert all(round(end, 1) == end for end in verdict["interval"])
-    assert f"about +4 points, {verdict['more_rows']} more rows would probably settle it" in verdict["reason"]
-    assert 50 <= verdict["more_rows"] <= 200
+    assert f"about +7 points, {verdict['more_rows']} more rows would probably settle it" in verdict["reason"]
+    assert verdict["more_rows"] == 300
 
 
 def test_a_preview_uses_dev_rows_and_needs_no_key_or_heldout_row(team, monkeypatch, tmp_path):

@@ -40,7 +40,7 @@ def test_with_no_control_there_is_no_verdict(empty):
     assert "holdgate baseline route" in empty.refusal("gate", TASK)
 
 
-@pytest.mark.parametrize("fault", [Raw(500), Raw(400, "Bad"), TOO_LONG], ids=["outage", "rejected", "refused"])
+@pytest.mark.parametrize("fault", [Raw(500), Raw(400, "Bad")], ids=["outage", "rejected"])
 def test_a_fifth_of_the_controls_calls_failing_is_invalid(team, provider, fault):
     provider.answer = lambda request: fault if is_control(request) and one_in(5, request) else routing.answer(request)
     team.propose(routing.FULL_PROMPT)

@@ -9,8 +9,11 @@ from holdgate.data.rows import Row
 from holdgate.data.similar import signatures, similar_pairs
 
 
-def families(rows: Sequence[Row], *, near: bool = True) -> list[list[int]]:
-    """The indices of rows that belong together: duplicates, one `group`, and `near`-duplicates."""
+def families(rows: Sequence[Row], among: Sequence[Row] = ()) -> list[list[int]]:
+    """The indices of rows that belong together: duplicates, near-duplicates, and those of one `group`.
+
+    `among` holds the rest of the rows that these were split from, since those too decided what is boilerplate.
+    """
     parent = list(range(len(rows)))
 
     def root(index: int) -> int:
@@ -25,9 +28,8 @@ def families(rows: Sequence[Row], *, near: bool = True) -> list[list[int]]:
     for keys in ([row.text for row in rows], [row.group for row in rows]):
         first: dict[str, int] = {}
         join((index, first.setdefault(key, index)) for index, key in enumerate(keys) if key is not None)
-    if near:
-        for left, right in similar_pairs(signatures([row.text for row in rows])):
-            join(zip(left.tolist(), right.tolist(), strict=True))
+    for left, right in similar_pairs(signatures([row.text for row in rows], [row.text for row in among])):
+        join(zip(left.tolist(), right.tolist(), strict=True))
 
     members = defaultdict(list)
     for index in range(len(rows)):

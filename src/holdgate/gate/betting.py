@@ -1,4 +1,4 @@
-"""Tests and bounds for the mean of differences in [-1, 1], whatever their distribution.
+"""A test for the mean of differences in [-1, 1], whatever their distribution.
 
 A gambler bets that the next difference is above the null. If it is not, on average, their wealth cannot
 be expected to grow, so it ever reaches 1 / level with a chance of at most `level` (Ville's inequality).
@@ -6,7 +6,6 @@ After Waudby-Smith and Ramdas, "Estimating means of bounded random variables by 
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 Differences = NDArray[np.float64]
 
 MAX_STAKE = 0.95
-_STAKES = MAX_STAKE * 0.5 ** np.arange(7)
 _CAUTION = 1.75  # standard errors
 _UNSEEN_RISK = 1.0
 _REAIM_EVERY = 100  # parts of the rows
@@ -24,36 +22,11 @@ def log_returns(differences: Differences, stakes: NDArray[np.float64] | float, n
     return np.log1p(stakes * (differences - null) / (1 + null))
 
 
-def bisect(is_below: Callable[[float], bool], low: float, high: float) -> float:
-    """The highest point found for which `is_below` holds, or `low`."""
-    for _ in range(24):
-        middle = (low + high) / 2
-        low, high = (middle, high) if is_below(middle) else (low, middle)
-    return low
-
-
-def lower_bound(differences: Differences, level: float) -> float:
-    """Valid at whatever row one stops: an even mixture of constant stakes, inverted."""
-    values, counts = np.unique(differences, return_counts=True)
-
-    def is_refuted(null: float) -> bool:
-        log_wealth = log_returns(values, _STAKES[:, None], null) @ counts
-        return bool(np.logaddexp.reduce(log_wealth) >= math.log(len(_STAKES) / level))
-
-    return min(bisect(is_refuted, -1, 1), float(differences.mean()))
-
-
-def upper_bound(differences: Differences, level: float) -> float:
-    return -lower_bound(-differences, level)
-
-
 class BettingTest:
     """Stakes are set from earlier rows only, and aimed at reaching the target by the last row."""
 
     def __init__(self, total: int, level: float, null: float) -> None:
-        self._total, self._level, self._null = total, level, null
-        self._target = -math.log(level)
-        self._stakes = np.zeros(total)
+        self._total, self._null, self._target = total, null, -math.log(level)
         self._seen, self._log_wealth, self._edge, self._risk = 0, 0.0, 0.0, 0.0
 
     def passes(self, differences: Differences) -> bool:
@@ -62,7 +35,6 @@ class BettingTest:
         while self._seen < len(differences):
             start, stake = self._seen, self._next_stake()
             self._seen = min(len(differences), start + max(5, self._total // _REAIM_EVERY))
-            self._stakes[start : self._seen] = stake
             new = differences[start : self._seen]
             path = log_returns(new, stake, self._null).cumsum()
             passed |= bool(self._log_wealth + path.max() >= self._target)
@@ -80,12 +52,3 @@ class BettingTest:
         risk = self._risk + _UNSEEN_RISK
         kelly = (self._edge - _CAUTION * math.sqrt(risk)) / risk
         return min(MAX_STAKE, max(aimed, kelly, 0.001))
-
-    def lower_bound(self, differences: Differences) -> float:
-        """Wrong with a chance of at most 1.5 levels."""
-        stakes = self._stakes[: len(differences)]
-
-        def is_refuted(null: float) -> bool:
-            return bool(log_returns(differences, stakes, null).cumsum().max() >= self._target)
-
-        return max(bisect(is_refuted, -1, 1), lower_bound(differences, self._level / 2))

@@ -44,7 +44,7 @@ def _try(
         if look > len(drawn):
             more = min(max(look, len(drawn) + _AT_ONCE), design.total) - len(drawn)
             drawn = np.append(drawn, rng.choice(values, more, p=chances))
-        if test.look(drawn[:look]):
+        if test.read(drawn[:look]):
             break
     return test, float(drawn.sum() + rng.multinomial(design.total - len(drawn), chances) @ values) / design.total
 
@@ -54,7 +54,9 @@ def calibrate(
 ) -> list[Rates]:
     """`sizes` counts the absolute differences seen between two prompts; `attempt` is the next one's number."""
     rng = np.random.default_rng(0)
-    designs = [replace(design, level=level_for(attempt + more, alpha)) for more in range(TRIES)]
+    designs = [
+        replace(design, level=level_for(each, alpha), is_retry=each > 1) for each in range(attempt, attempt + TRIES)
+    ]
 
     def rates(gain: float, tries: int, repeats: int) -> Rates:
         passed = higher = rows = 0

@@ -12,6 +12,7 @@ NORMAL = NormalDist()
 POWER = 0.8
 USUAL_DISAGREEMENT = 0.2  # the share of rows that two prompts score differently, when nothing is known
 _LOOKS, _SHORTEST_STEP, _FIRST_LOOK = 25, 10, 20
+_RETRY_EXITS = (0.15, 0.4, 0.8, 1.0)
 # How much further from the null than a normal curve's the gain must be, found by simulation.
 _EXACT_TOLL, _BETTING_TOLL = 1.1, 1.22
 
@@ -28,11 +29,16 @@ class Design:
     kind: Kind
     null: float = 0.0  # the gain that must be exceeded: zero, or minus the margin
     stop_early: bool = True
+    is_retry: bool = False
 
     @property
     def is_exact(self) -> bool:
         """The sign test can only ask whether a gain is above zero."""
         return self.kind == "binary" and self.null == 0
+
+    @property
+    def confidence(self) -> float:
+        return 1 - 2 * self.level
 
     @cached_property
     def looks(self) -> list[int]:
@@ -43,6 +49,17 @@ class Design:
         doubling = (_FIRST_LOOK * 2**power for power in range(step.bit_length()))
         early = [*(look for look in doubling if look < step), *range(step, self.total - step // 2, step)]
         return [*(look for look in early if look >= _FIRST_LOOK), self.total]
+
+    @cached_property
+    def exits(self) -> set[int]:
+        """The looks at which a test may give up.
+
+        Where it stops shows in the bill, and says how well the candidate did. One such figure is harmless, but on a
+        series of them a person could climb, so a retry has few.
+        """
+        if not self.is_retry:
+            return set(self.looks)
+        return {next(look for look in self.looks if look >= share * self.total) for share in _RETRY_EXITS}
 
     @cached_property
     def critical_z(self) -> float:

@@ -9,9 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtrc, gammaln, xlog1py, xlogy
+from scipy.special import bdtrc, gammaln
 
-from holdgate.gate import betting
 from holdgate.gate.betting import Differences
 
 SPENDING_POWER = 2.0
@@ -19,10 +18,11 @@ _NEGLIGIBLE = 1e-40
 
 
 @lru_cache(maxsize=2048)
-def _binomial(trials: int, chance: float) -> NDArray[np.float64]:
+def _tosses(trials: int) -> NDArray[np.float64]:
+    """The chance of each number of wins."""
     wins = np.arange(trials + 1)
     ways = gammaln(trials + 1) - gammaln(wins + 1) - gammaln(trials - wins + 1)
-    return np.asarray(np.exp(ways + xlogy(wins, chance) + xlog1py(trials - wins, -chance)))
+    return np.asarray(np.exp(ways - trials * np.log(2)))
 
 
 def _sum_of(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -45,18 +45,16 @@ def at_least(wins: int, trials: int) -> float:
 class ExactTest:
     def __init__(self, total: int, level: float, rng: np.random.Generator) -> None:
         self._total, self._level, self._rng = total, level, rng
-        self._signs = np.zeros(0)
         self._looks: list[tuple[int, float]] = []  # new disagreements, and the level spendable by then
-        self._wins = self._disagreements = 0
+        self._seen = self._wins = self._disagreements = 0
         self._needed: list[int] = []
         self._undecided, self._spent = np.ones(1), 0.0  # by wins, the chance of having passed at no look; and the rest
 
     def passes(self, differences: Differences) -> bool:
         """Take all the differences so far as one more look, and say whether its bound is reached."""
-        new = differences[len(self._signs) :]
+        new, self._seen = differences[self._seen :], len(differences)
         # The mean of duplicate rows can be a fraction. Rounding it at random keeps its expectation.
         signs = np.sign(new) * (self._rng.random(len(new)) < np.abs(new))
-        self._signs = np.concatenate([self._signs, signs])
         disagreements = int(np.count_nonzero(signs))
         self._wins += int(np.count_nonzero(signs > 0))
         self._disagreements += disagreements
@@ -68,28 +66,9 @@ class ExactTest:
     def _bounds(self) -> list[int]:
         """The wins needed at each look so far."""
         for disagreements, spendable in self._looks[len(self._needed) :]:
-            undecided = _sum_of(self._undecided, _binomial(disagreements, 0.5))
+            undecided = _sum_of(self._undecided, _tosses(disagreements))
             tails = undecided[::-1].cumsum()[::-1]
             self._needed.append(bound := int(np.count_nonzero(tails > spendable - self._spent)))
             self._spent += float(undecided[bound:].sum())
             self._undecided = undecided[:bound]
         return self._needed
-
-    def lower_bound(self, differences: Differences) -> float:
-        """Wrong with a chance of at most 1.5 levels.
-
-        The gain is (share of rows in disagreement) x (2 x chance of a win - 1). The chance is bounded by
-        the stage-wise ordering (Tsiatis, Rosner and Mehta, 1984), which allows for the stopping rule.
-        """
-        bounds = [*self._bounds()[:-1], self._wins]
-
-        def is_refuted(chance: float) -> bool:
-            less_extreme = np.ones(1)
-            for (disagreements, _), bound in zip(self._looks, bounds, strict=True):
-                less_extreme = _sum_of(less_extreme, _binomial(disagreements, chance))[:bound]
-            return bool(1 - less_extreme.sum() <= self._level)
-
-        edge = 2 * betting.bisect(is_refuted, 0, 1) - 1 if self._wins else -1.0
-        # The share is bounded on whichever side makes the product smaller.
-        bound = betting.lower_bound if edge > 0 else betting.upper_bound
-        return edge * (bound(2 * np.abs(self._signs) - 1, self._level / 2) + 1) / 2

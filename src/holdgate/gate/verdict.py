@@ -28,10 +28,12 @@ class Verdict:
     scorer: str | None = None
     judge: dict[str, Any] | None = None  # how it did on its controls and on labelled answers
     sandbox: str = "on"
+    gain_over_rows: float | None = None  # if rows were grouped, so that `delta` is a mean over groups
+    proved_over: str | None = None  # the digest of the last proved version, if the candidate is a gain over it
 
     @classmethod
     def load(cls, body: dict[str, Any]) -> Self:
-        verdict = cls(**{each.name: body[each.name] for each in fields(cls)})
+        verdict = cls(**{each.name: body[each.name] for each in fields(cls) if each.name in body})
         interval = verdict.interval and (verdict.interval[0], verdict.interval[1])
         return replace(
             verdict, interval=interval, path=verdict.path and [(count, gain) for count, gain in verdict.path]
@@ -42,19 +44,22 @@ class Verdict:
         return replace(self, reason="The run could not finish.") if self.verdict == "invalid" else self
 
     def coarse(self) -> "Verdict":
-        """Rounded to about the figures' own noise, so that nobody can tune a candidate on a non-pass."""
+        """Rounded to about twice the figures' own noise, so that nobody can tune a candidate on a non-pass."""
         if self.delta is None or self.interval is None:
             return self
-        steps = next((each for each in (100, 50, 20) if each <= 2 * math.sqrt(self.observations)), 10)
-        low, high = self.interval
+        steps = next((each for each in (100, 50, 20, 10) if each <= math.sqrt(self.observations)), 5)
+        delta, (low, high) = round(self.delta * steps), self.interval
+        # Around the rounded gain: ends that were rounded by themselves would tell where in its step the gain lies.
+        reach = math.ceil(max(self.delta - low, high - self.delta) * steps + 0.5)
         return replace(
             self,
-            delta=round(self.delta * steps) / steps,
-            interval=(math.floor(low * steps) / steps, math.ceil(high * steps) / steps),
+            delta=delta / steps,
+            interval=(max(-1, (delta - reach) / steps), min(1, (delta + reach) / steps)),
             scores=None,
             failures=None,
             tokens_a_row=None,
             cost_a_row=None,
             slices=None,
+            gain_over_rows=None,
             path=None,
         )

@@ -31,7 +31,7 @@ def breakdown(
         "slices": _parts(marks, len(seen))
         | {
             label: {"rows": len(members)} | {name: _score(side, members) for name, side in sides.items()}
-            for label, members in _slices(rows, seen, sides["candidate"], policy).items()
+            for label, members in _slices(rows, seen, policy).items()
         },
     }
 
@@ -61,12 +61,11 @@ def _score(side: Side, indices: Sequence[int]) -> float:
     return fmean(mark.score.value for mark in side.marks_on(indices))
 
 
-def _slices(rows: Sequence[Row], seen: Sequence[int], side: Side, policy: GatePolicy) -> dict[str, list[int]]:
-    """By a `slice` column, the columns that floors name, and each labelled output."""
+def _slices(rows: Sequence[Row], seen: Sequence[int], policy: GatePolicy) -> dict[str, list[int]]:
+    """By a `slice` column, and the columns that floors name."""
     named = [column for floor in policy.floors for column in (*floor.where, floor.per) if column]
-    labels = [name for name, output in side.version.outputs.items() if output.type in ("enum", "boolean")]
     slices = defaultdict(list)
-    for column in dict.fromkeys(["slice", *named, *labels]):
+    for column in dict.fromkeys(["slice", *named]):
         for index in seen:
             if not is_blank(value := rows[index].expected.get(column, rows[index].cells.get(column))):
                 slices[f"{column}: {as_text(value)[:60]}"].append(index)

@@ -1,142 +1,171 @@
-"""Feeds the paired test one look at a time, then holds a pass to the guards."""
+"""From the paired test to a verdict: a pass must also keep every guard, every label, and its lead over single rows."""
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
-from statistics import fmean
+from statistics import mode
 
 import numpy as np
 
 from holdgate.errors import UnavailableError
 from holdgate.gate.betting import Differences
-from holdgate.gate.design import Design
 from holdgate.gate.sequential import PairedTest
 from holdgate.gate.verdict import Verdict
 from holdgate.grade.breakdown import breakdown
 from holdgate.grade.guards import Guard
-from holdgate.grade.observations import observations_in
-from holdgate.grade.runner import Runner, Side
+from holdgate.grade.labels import Labels
+from holdgate.grade.pairing import Pairing, means
+from holdgate.grade.runner import Side
 from holdgate.project.policy import GatePolicy
+
+_ROUNDING = 1e-9
 
 
 class Comparison:
-    def __init__(self, runner: Runner, candidate: Side, control: Side, design: Design, policy: GatePolicy) -> None:
-        self._runner, self._candidate, self._control = runner, candidate, control
-        self._design, self._policy = design, policy
-        # The control sets the order: a candidate cannot choose it, and each attempt can reuse its replies.
-        self._seed = control.version.behaviour
-        self._observations = observations_in(runner.rows, self._seed)
+    def __init__(self, pairing: Pairing, policy: GatePolicy) -> None:
+        self._pairing, self._policy = pairing, policy
+        self._runner, self._candidate, self._control = pairing.runner, pairing.candidate, pairing.control
         self.differences: Differences = np.zeros(0)
 
-    async def verdict(self, guards: Sequence[Guard], rivals: Sequence[Side]) -> Verdict:
+    async def verdict(self, guards: Sequence[Guard], rivals: Sequence[Side], last_proved: Side | None) -> Verdict:
         """`rivals` are earlier versions that the candidate must also be no worse than."""
-        test = await self._test(self._control)
+        test = await self._pairing.test(self._control)
         self.differences = test.differences
         verdict = self._describe(test, self._control)
         if verdict.verdict == "pass":
-            verdict = await self._objection(verdict, guards, rivals) or verdict
-        for side in (self._candidate, self._control, *rivals):
-            await self._check_refusals(side)
-        return replace(verdict, rows_used=len(self._candidate.marks))
+            verdict = await self._check_the_pass(verdict, test, guards, rivals)
+        await self._check_refusals()
+        if verdict.verdict == "pass" and last_proved and await self._beats(last_proved):
+            verdict = replace(verdict, proved_over=last_proved.version.digest)
+        verdict = replace(verdict, rows_used=len(self._candidate.marks))
+        if verdict.verdict != "pass" and self._runner.secret:
+            verdict = verdict.coarse()
+        return self._with_hint(verdict) if verdict.verdict == "hold" and not verdict.rules else verdict
 
-    async def _test(self, against: Side) -> PairedTest:
-        test = PairedTest(self._design, np.random.default_rng(int(self._seed, 16)))
-        for look in self._design.looks:
-            new = await self._differences(against, self._observations[len(test.differences) : look])
-            if test.look(np.concatenate([test.differences, new])):
-                break
-        return test
+    async def _check_the_pass(
+        self, passed: Verdict, test: PairedTest, guards: Sequence[Guard], rivals: Sequence[Side]
+    ) -> Verdict:
+        pairing, policy = self._pairing, self._policy
 
-    async def _differences(self, against: Side, observations: list[list[int]]) -> Differences:
-        return await self._scores(self._candidate, observations) - await self._scores(against, observations)
+        def broken(rule: str, how: str) -> Verdict:
+            return replace(passed, verdict="reject", reason=f"It passed the test, but {how}.", rules=[rule])
 
-    async def _scores(self, side: Side, observations: list[list[int]]) -> Differences:
-        await self._runner.mark(side, chain.from_iterable(observations))
-        return np.array(_means(side, observations))
-
-    async def _objection(self, passed: Verdict, guards: Sequence[Guard], rivals: Sequence[Side]) -> Verdict | None:
         for guard in guards:
             await self._runner.mark(self._candidate, guard.rows)
             if not guard.holds(self._candidate.marks_on(guard.rows)):
-                reason = f"It passed the test, but breaks the guard `{guard.name}`: {guard.breach}."
-                return replace(passed, verdict="reject", reason=reason, rules=[guard.name])
-        if (least := self._policy.min_gain) is not None:
+                return broken(guard.name, f"breaks the guard `{guard.name}`: {guard.breach}")
+        passed = replace(passed, gain_over_rows=await self._gain_over_rows(test))
+        if passed.gain_over_rows is not None and passed.gain_over_rows < test.design.null - _ROUNDING:
+            return broken("rows", "only with each group of rows counted once: over single rows it is worse")
+        for side in (self._control, *rivals):
+            if lost := await Labels(pairing, side).lost(policy.alpha, policy.waive_labels):
+                return broken(
+                    "labels",
+                    f"it finds under half as many as {side.name} of the label {'; '.join(lost)}. "
+                    "To accept that, list the label under `gate.waive_labels`",
+                )
+        if policy.min_gain is not None:
             # On all rows, since the gain at an early pass is biased upwards.
-            gain = float((await self._differences(self._control, self._observations)).mean())
-            if gain < least - 1e-9:
-                reason = f"It passed the test, but over all rows it gains less than `min_gain`, {_points(least)}."
-                return replace(passed, verdict="hold", reason=reason, delta=gain, rules=["min_gain"])
+            gain = float((await pairing.differences(self._control, pairing.observations)).mean())
+            if gain < policy.min_gain - _ROUNDING:
+                short = broken("min_gain", f"over all rows it gains less than `min_gain`, {_points(policy.min_gain)}")
+                return replace(short, verdict="hold", delta=gain)
         for rival in rivals:
-            if (test := await self._test(rival)).decision != "pass":
-                return self._describe(test, rival)
-        return None
+            if (against_rival := await pairing.test(rival)).decision != "pass":
+                return self._describe(against_rival, rival)
+        return replace(passed, slices=(passed.slices or {}) | Labels(pairing, self._control).figures())
 
-    async def _check_refusals(self, side: Side) -> None:
-        """The share is of all rows, so a few refusals among the first are checked against the rest."""
+    async def _gain_over_rows(self, test: PairedTest) -> float | None:
+        """The test counts a large group once. So groups of an unusual size are all read, and weighed by rows."""
+        observations = self._pairing.observations
+        if len(observations) == len(self._runner.rows):
+            return None
+        sizes = np.array([len(members) for members in observations])
+        is_usual = sizes == mode(sizes.tolist())
+        unusual = await self._pairing.differences(self._control, [observations[i] for i in np.flatnonzero(~is_usual)])
+        sample = test.differences[is_usual[: len(test.differences)]]
+        usual = sample.mean() if len(sample) else 0
+        return float((unusual @ sizes[~is_usual] + usual * sizes[is_usual].sum()) / sizes.sum())
 
-        def refused() -> float:
-            return sum(fmean(mark.failure == "refused" for mark in marks) for marks in side.marks.values())
+    async def _beats(self, earlier: Side) -> bool:
+        if earlier.version.behaviour == self._control.version.behaviour:
+            return True
+        with suppress(UnavailableError):  # the pass stands without it
+            return (await self._pairing.test(earlier)).decision == "pass"
+        return False
+
+    async def _check_refusals(self) -> None:
+        """Rows refused on both sides say nothing of either. A few among the first are checked against the rest."""
+        sides = self._candidate, self._control
+
+        def refused() -> int:
+            return sum(all(side.was_refused(index) for side in sides) for index in self._control.blank_rows)
 
         limit, total = self._policy.max_refused, len(self._runner.rows)
-        if limit * len(side.marks) < refused() <= limit * total:
-            await self._runner.mark(side, range(total))
+        if limit * len(self._control.marks) < refused() <= limit * total:
+            await self._pairing.differences(self._control, self._pairing.observations)
         if refused() > limit * total:
+            for side in sides:
+                self._runner.lines[side].forget_blanks()
             raise UnavailableError(
-                f"The provider refused more than {limit:.0%} of the rows for {side.name}. If its settings are at "
+                f"The provider refused more than {limit:.0%} of the rows for both prompts. If its settings are at "
                 "fault, `holdgate doctor` shows how"
             )
 
     def _describe(self, test: PairedTest, against: Side) -> Verdict:
         assert test.decision
-        seen = self._observations[: len(test.differences)]
-        sides = {"candidate": self._candidate, "control": against}
-        margin = self._policy.margin
-        reasons = {
-            "pass": f"The candidate is better than {against.name}.",
-            "hold": f"The candidate is not clearly better than {against.name}.",
-            "reject": f"The candidate looks worse than {against.name}.",
-        }
-        if margin:
-            reasons = {
-                "pass": f"The candidate is no worse than {against.name}, to within {_points(margin)}.",
-                "hold": f"The candidate is not clearly within {_points(margin)} of {against.name}.",
-                "reject": f"The candidate looks more than {_points(margin)} worse than {against.name}.",
-            }
-        reason, more_rows = reasons[test.decision], None
-        if test.decision == "hold":
-            gain, more = test.what_would_settle()
-            more_rows = _round_up(more * len(self._runner.rows) / self._design.total)
-            reason += f" If its true gain is about {_roughly(gain)}, {more_rows:,} more rows would probably settle it."
-            if all(mark.failure for side in sides.values() for mark in side.marks_on(chain.from_iterable(seen))):
-                reason += " Neither prompt gave one usable reply, so first try `holdgate doctor`."
-        return Verdict(
+        seen = self._pairing.observations[: len(test.differences)]
+        rows, sides = list(chain.from_iterable(seen)), {"candidate": self._candidate, "control": against}
+        reason = _reason(test.decision, against.name, self._policy.margin)
+        if all(mark.failure for side in sides.values() for mark in side.marks_on(rows)):
+            reason += " Neither prompt gave one usable reply, so first try `holdgate doctor`."
+        verdict = Verdict(
             verdict=test.decision,
             reason=reason,
             delta=float(test.differences.mean()),
             interval=test.interval(),
-            confidence=1 - 2 * self._design.level,
+            confidence=test.design.confidence,
             observations=len(seen),
-            more_rows=more_rows,
-            scores={name: fmean(_means(side, seen)) for name, side in sides.items()},
-            path=[(look, float(test.differences[:look].mean())) for look in self._design.looks if look <= len(seen)],
-            **breakdown(sides, self._runner.rows, list(chain.from_iterable(seen)), self._policy),
+            scores={name: float(means(side, seen).mean()) for name, side in sides.items()},
+            path=[(look, float(test.differences[:look].mean())) for look in test.design.looks if look <= len(seen)],
+            **breakdown(sides, self._runner.rows, rows, self._policy),
         )
+        if test.decision == "pass" or self._runner.secret:  # a pass gets its labels later, and a non-pass shows none
+            return verdict
+        return replace(verdict, slices=(verdict.slices or {}) | Labels(self._pairing, against).figures())
+
+    def _with_hint(self, hold: Verdict) -> Verdict:
+        """Made from the figures that the verdict shows anyway, so it gives nothing more away."""
+        design = self._pairing.design
+        smallest = design.null + ((design.detectable_gain or 1) - design.null) / 2
+        gain = max(hold.delta or 0, smallest)
+        more = max(design.observations_for(gain) - design.total, design.total // 2)
+        more_rows = _round_up(more * len(self._runner.rows) / design.total)
+        hint = f"If its true gain is about {100 * gain:+.0f} points, {more_rows:,} more rows would probably settle it."
+        return replace(hold, reason=f"{hold.reason} {hint}", more_rows=more_rows)
 
 
-def _means(side: Side, observations: list[list[int]]) -> list[float]:
-    return [fmean([mark.score.value for mark in side.marks_on(members)]) for members in observations]
+def _reason(decision: str, other: str, margin: float | None) -> str:
+    if margin:
+        return {
+            "pass": f"The candidate is no worse than {other}, to within {_points(margin)}.",
+            "hold": f"The candidate is not clearly within {_points(margin)} of {other}.",
+            "reject": f"The candidate looks more than {_points(margin)} worse than {other}.",
+        }[decision]
+    return {
+        "pass": f"The candidate is better than {other}.",
+        "hold": f"The candidate is not clearly better than {other}.",
+        "reject": f"The candidate looks worse than {other}.",
+    }[decision]
 
 
 def _points(share: float) -> str:
     return f"{100 * share:g} points"
 
 
-def _roughly(gain: float) -> str:
-    return f"{float(f'{100 * gain:.1g}'):+g} points"
-
-
 def _round_up(count: float) -> int:
-    """To one significant figure: an exact count would give away the exact gain."""
+    """To one significant figure."""
     unit: int = 10 ** max(1, int(math.log10(max(count, 1))))
     return math.ceil(count / unit) * unit

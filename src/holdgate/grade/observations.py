@@ -1,8 +1,7 @@
-"""Which rows count as one observation, and so which test a task gets. No score plays a part."""
+"""Which test a task gets. No score plays a part."""
 
 from collections.abc import Sequence
 
-from holdgate import files
 from holdgate.data.rows import Row
 from holdgate.data.split import families
 from holdgate.gate.design import Design, Kind, level_for
@@ -10,22 +9,15 @@ from holdgate.project.policy import TaskPolicy
 from holdgate.scorers.builtin import BINARY
 
 
-def observations_in(rows: Sequence[Row], seed: str) -> list[list[int]]:
-    """Groups and duplicates together, in an order set by the seed and their text, not by the file's order."""
-    return sorted(
-        families(rows, near=False),
-        key=lambda members: files.digest(f"{seed}{min(rows[index].fingerprint for index in members)}".encode()),
-    )
-
-
-def design_for(task: TaskPolicy, rows: Sequence[Row], attempt: int, *, is_builtin: bool) -> Design:
+def design_for(task: TaskPolicy, rows: Sequence[Row], attempt: int, total: int = 0, *, is_builtin: bool) -> Design:
     policy, is_binary = task.gate, is_builtin and len(task.metric) == 1 and task.metric[0].scorer in BINARY
     declared: Kind = policy.kind or ("binary" if is_binary else "graded")
     is_averaged = policy.samples > 1 or any(row.group for row in rows)
     return Design(
-        total=len(families(rows, near=False)),
+        total=total or len(families(rows)),
         level=level_for(attempt, policy.alpha),
         kind="graded" if is_averaged else declared,
         null=-policy.margin if policy.margin else 0.0,
         stop_early=policy.stop_early,
+        is_retry=attempt > 1,
     )

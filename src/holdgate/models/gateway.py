@@ -1,93 +1,114 @@
 """Sends batches of requests: from the cache where it can, within the budget where it cannot."""
 
 import asyncio
-import hashlib
-import json
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from holdgate.errors import HoldgateError
+from holdgate.gate.bursts import LONG_RUN
 from holdgate.models.budget import Budget
-from holdgate.models.cache import ReplyCache
+from holdgate.models.cache import Calls, ReplyCache, Request
 from holdgate.models.endpoint import Endpoint, Endpoints
-from holdgate.models.reply import BudgetSpentError, Reply
-
-Request = dict[str, Any]
+from holdgate.models.line import Line
+from holdgate.models.reply import BudgetSpentError, ProviderError, Reply
 
 
 @dataclass(frozen=True)
 class Caching:
-    file: Path
+    file: Path | None  # None keeps replies in memory
     max_age: float  # seconds
-    same_model_only: bool = False  # reuse a reply only if the provider still reports the model that gave it
+    same_model_only: bool = False  # whether every reply of an endpoint must come from the model that answers today
 
 
 class Gateway:
     def __init__(self, cache: ReplyCache, caching: Caching, budget: Budget, on_reply: Callable[[], None]) -> None:
         self.budget = budget
         self._cache, self._caching, self._on_reply = cache, caching, on_reply
-        self._reported: dict[str, set[str]] = defaultdict(set)
+        self._models: dict[str, str] = {}  # the one that each endpoint has reported in this run
+        self._lines: dict[Endpoint, Line] = {}
 
     async def complete(
         self, endpoint: Endpoint, requests: Sequence[Request], samples: Sequence[int] = (0,)
     ) -> list[Reply]:
-        """A reply for each numbered sample of each request, or an error: a failed call never passes for an answer.
+        """For callers that cannot take a reply back: each burst is settled before its batch is handed over."""
+        line = self._lines.setdefault(endpoint, Line(self, endpoint, "the requests"))
+        revisions, replies = line.revisions, await line.complete(endpoint, requests, samples)
+        if not any(reply.is_blank for reply in replies):
+            return replies
+        if line.has_answers or line.blanks >= LONG_RUN:
+            await line.settle()
+        else:
+            line.forget_blanks()  # too few to tell whose they are
+        return replies if line.revisions == revisions else await line.complete(endpoint, requests, samples)
 
-        Requests start in order, so a caller that keeps a prompt's rows together hits prefix caches.
+    async def fetch(self, endpoint: Endpoint, calls: Calls, *, reuse: bool) -> tuple[dict[bytes, Reply], int]:
+        """Each call's reply, and how many are from earlier runs. A failed call never passes for an answer.
+
+        Calls start in order, so a caller that keeps a prompt's rows together hits prefix caches.
         """
-        keyed = [(key, request) for request in requests for key in _keys(endpoint, request, samples)]
-        wanted = dict(keyed)
-        cached = {key: reply for key in wanted if (reply := self._cache.get(key))}
-        fresh = await self._send(endpoint, {key: wanted[key] for key in wanted if key not in cached})
-        if self._caching.same_model_only:
-            fresh |= await self._renew(endpoint, wanted, cached)
-        for key in cached.keys() - fresh.keys():
-            self.budget.record_cached(cached[key], endpoint.price)
+        replies, earlier = {}, {}
+        for key in calls:
+            if found := self._cache.get(key):
+                reply, is_earlier = found
+                if not is_earlier:
+                    replies[key] = reply
+                    self._on_reply()
+                elif reuse:
+                    earlier[key] = reply
+        replies |= await self._send(endpoint, {k: calls[k] for k in calls if k not in replies and k not in earlier})
+        if earlier and self._caching.same_model_only:
+            earlier = await self._of_todays_model(endpoint, calls, earlier)
+            replies |= await self._send(endpoint, {k: calls[k] for k in calls if k not in replies and k not in earlier})
+        for reply in earlier.values():
+            self.budget.record_cached(reply, endpoint.price)
             self._on_reply()
-        replies = cached | fresh
-        return [replies[key] for key, _ in keyed]
+        return replies | earlier, len(earlier)
 
-    async def _renew(
-        self, endpoint: Endpoint, wanted: dict[bytes, Request], cached: dict[bytes, Reply]
+    async def ask(self, endpoint: Endpoint, request: Request) -> Reply:
+        reply = await endpoint.call(request, self.budget)
+        if reply.is_blank:  # a proxy or a filter may have answered, and not the model
+            return replace(reply, model=self._models.get(endpoint.cache_key, ""))
+        first = self._models.setdefault(endpoint.cache_key, reply.model)
+        if reply.model != first and self._caching.same_model_only:
+            raise ProviderError(
+                f"The model behind {endpoint.identity} changed during the run, from {first[:80]!r} to "
+                f"{reply.model[:80]!r}. If it keeps changing, name one dated version of it in holdgate.yaml"
+            )
+        return reply
+
+    def forget(self, calls: Calls) -> None:
+        self._cache.forget(calls)
+
+    async def _of_todays_model(
+        self, endpoint: Endpoint, calls: Calls, earlier: dict[bytes, Reply]
     ) -> dict[bytes, Reply]:
-        """Ask again wherever the model behind a name has changed since a reply was cached."""
-        reported = self._reported[endpoint.cache_key]
-        answered = [key for key, reply in cached.items() if reply.model]
-        if answered and not reported:  # it takes one live call to learn which model answers today
-            reported.add((await endpoint.call(wanted[answered[0]], self.budget)).model)
-        return await self._send(endpoint, {key: wanted[key] for key in answered if cached[key].model not in reported})
+        if endpoint.cache_key not in self._models:  # it takes one live call to learn which model answers today
+            await self.ask(endpoint, calls[min(earlier, key=lambda key: earlier[key].is_blank)])
+        return {key: reply for key, reply in earlier.items() if reply.model == self._models.get(endpoint.cache_key)}
 
-    async def _send(self, endpoint: Endpoint, requests: dict[bytes, Request]) -> dict[bytes, Reply]:
+    async def _send(self, endpoint: Endpoint, calls: Calls) -> dict[bytes, Reply]:
         replies: dict[bytes, Reply] = {}
         errors: list[HoldgateError] = []
-        waiting = iter(requests.items())
+        waiting = iter(calls.items())
 
         async def work() -> None:
             for key, request in waiting:
                 if errors:
                     return
                 try:
-                    replies[key] = await endpoint.call(request, self.budget)
-                    if not replies[key].error:  # that cost nothing, and its cause may be mended by the next run
-                        self._cache.put(key, replies[key])
+                    replies[key] = await self.ask(endpoint, request)
+                    error = replies[key].error  # the provider's own words may quote the row
+                    self._cache.put(key, replace(replies[key], error="") if error else replies[key])
                     self._on_reply()
                 except HoldgateError as error:
                     errors.append(error)  # calls in flight are paid for, so they finish and are kept
 
-        await asyncio.gather(*(work() for _ in range(min(endpoint.concurrency, len(requests)))))
+        await asyncio.gather(*(work() for _ in range(min(endpoint.concurrency, len(calls)))))
         if errors:
             raise min(errors, key=lambda error: isinstance(error, BudgetSpentError))
-        self._reported[endpoint.cache_key].update(reply.model for reply in replies.values() if reply.model)
         return replies
-
-
-def _keys(endpoint: Endpoint, request: Request, samples: Sequence[int]) -> list[bytes]:
-    key = hashlib.sha256(json.dumps([endpoint.cache_key, request]).encode()).digest()
-    return [key + sample.to_bytes(2) for sample in samples]
 
 
 @asynccontextmanager

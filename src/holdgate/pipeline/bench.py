@@ -12,8 +12,10 @@ from holdgate.grade.answering import answerer_for
 from holdgate.grade.grader import Grader, start_grader
 from holdgate.grade.runner import Runner, Side
 from holdgate.models.budget import Budget
+from holdgate.models.cache import ReplyCache
 from holdgate.models.endpoint import Endpoints
 from holdgate.models.gateway import Caching, open_gateway
+from holdgate.models.line import Line
 from holdgate.models.reply import ProviderError
 from holdgate.pipeline import access, state
 from holdgate.pipeline.judging import examine, gate_judge
@@ -22,6 +24,8 @@ from holdgate.report.progress import Progress
 from holdgate.sandbox.pool import Crew
 from holdgate.store.history import History
 from holdgate.store.log import Entry
+
+_TURN = 200  # rows
 
 
 class Bench:
@@ -48,8 +52,9 @@ class Bench:
 
     @asynccontextmanager
     async def runner(
-        self, label: str, sides: Sequence[Side], rows: Sequence[Row], samples: int = 1
+        self, label: str, sides: Sequence[Side], rows: Sequence[Row], samples: int = 1, *, is_live: bool = False
     ) -> AsyncIterator[Runner]:
+        """Replies to rows that are `live` traffic never reach the disk, where they would outlast `keep_days`."""
         task = self._task
         async with AsyncExitStack() as stack:
             crew = await stack.enter_async_context(access.crew_of(task.project))
@@ -57,36 +62,42 @@ class Bench:
             # A preview shares the compile's cache, which has paid for many dev rows already.
             cache = task.project.open_workspace() / f"{'gate' if self.secret else 'compile'}-cache.sqlite"
             reuse = state.reuse_seconds(self._history, task.policy.gate.reuse_hours * 3600)
-            caching = Caching(cache, reuse, same_model_only=self.secret)
+            if is_live:
+                ReplyCache(cache, reuse).close()  # opening it clears out what an earlier release kept there
+            caching = Caching(None if is_live else cache, reuse, same_model_only=True)
             most = len(rows) * samples * sum(len(side.version.texts) + bool(self._judge) for side in sides)
             advance = stack.enter_context(self._progress.bar(f"{label} {task.name}", most))
             gateway = await stack.enter_async_context(open_gateway(self.endpoints, caching, self.budget, advance))
             if self._judge:
                 grader = replace(grader, judge=self._judge.on(gateway))
                 self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
-            answerers = {}
+            answerers, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
             for side in sides:
-                answerer = answerer_for(side.version, side.endpoint, gateway, crew, secret=self.secret)
+                answerer = answerer_for(side.version, side.endpoint, lines[side], crew, secret=self.secret)  # type: ignore[arg-type]
                 answerers[side] = await stack.enter_async_context(answerer)
-            yield Runner(rows, answerers, grader, samples, self.secret)
+            yield Runner(rows, answerers, lines, grader, samples, self.secret)
 
     def replay(self, sides: Sequence[Side], rows: Sequence[Row]) -> list[list[float] | None]:
-        """Each row's score on every side, or None where the provider refused it on any."""
+        """Each row's score on every side, or None where the provider refused it on all of them."""
 
         async def mark() -> None:
-            async with self.runner("Replaying", sides, rows) as runner:
-                for side in sides:
-                    await runner.mark(side, range(len(rows)))
+            async with self.runner("Replaying", sides, rows, is_live=True) as runner:
+                # In turns, so that both sides meet the provider in the same state; and in no order that rows have.
+                order = sorted(range(len(rows)), key=lambda index: rows[index].fingerprint[8:])
+                for start in range(0, len(order), _TURN):
+                    for side in sides:
+                        await runner.mark(side, order[start : start + _TURN])
 
         try:
             if rows:
                 asyncio.run(mark())
         except ProviderError as error:
             raise ProviderError(error.summary) from None  # the provider's own words may quote a row
-        marks = ([side.marks[index][0] for side in sides] for index in range(len(rows)))
         return [
-            None if any(mark.failure == "refused" for mark in each) else [mark.score.value for mark in each]
-            for each in marks
+            None
+            if all(side.was_refused(index) for side in sides)
+            else [side.marks[index][0].score.value for side in sides]
+            for index in range(len(rows))
         ]
 
 

@@ -10,15 +10,18 @@ from pathlib import Path
 from holdgate import files
 from holdgate.artifact.version import Texts, Version
 from holdgate.data.rows import Row
-from holdgate.errors import ScorerError, UnavailableError
+from holdgate.data.split import families
+from holdgate.errors import InputError, ScorerError, UnavailableError
 from holdgate.gate.checks import TextRules
 from holdgate.gate.verdict import Verdict
 from holdgate.grade.comparison import Comparison
 from holdgate.grade.guards import guards_for
 from holdgate.grade.observations import design_for
+from holdgate.grade.pairing import Pairing
 from holdgate.grade.runner import Runner, Side
 from holdgate.models.reply import ProviderError
 from holdgate.pipeline import access, state
+from holdgate.pipeline.attempts import last_proved
 from holdgate.pipeline.bench import Bench
 from holdgate.project.layout import Task
 from holdgate.store.history import History
@@ -56,9 +59,21 @@ class Contest:
         self._task, self._rows, self._bench = task, rows, bench
         control, *rivals = (bench.side_of(entry) for entry in opponents(task, history))
         endpoint = bench.endpoints.get(access.model_for_candidate(task, candidate))
-        rivals = [each for each in rivals if each.version.behaviour != candidate.behaviour]
-        self.sides = [Side("the candidate", candidate, endpoint), control, *rivals]
+        self._rivals = [each for each in rivals if each.version.behaviour != candidate.behaviour]
+        self.sides = [Side("the candidate", candidate, endpoint), control, *self._rivals]
         self._guards = guards_for(task.policy.gate, rows, endpoint.price, strict=bench.secret)
+        self._last_proved = self._side_to_renew_against(history) if bench.secret else None
+
+    def _side_to_renew_against(self, history: History) -> Side | None:
+        if self._task.policy.gate.goal != "better":
+            return None
+        try:
+            side = self._bench.side_of(last_proved(history))
+        except InputError:  # its model or its fields are gone, so only fresh rows can renew the count
+            return None
+        if side.version.behaviour != self.sides[1].version.behaviour:
+            self.sides.append(side)
+        return side
 
     def judge(self, begin: Callable[[], int | Verdict]) -> Verdict:
         """`begin` is called once all is ready and before any row is used. It gives the attempt's number."""
@@ -78,10 +93,12 @@ class Contest:
         return replace(verdict, scorer=runner.grader.scorer, judge=self._bench.judge_report)
 
     async def _compare(self, runner: Runner, attempt: int) -> Verdict:
-        policy, (candidate, control, *rivals) = self._task.policy, self.sides
-        design = design_for(policy, self._rows, attempt, is_builtin=runner.grader.is_builtin)
-        comparison = Comparison(runner, candidate, control, design, policy.gate)
-        verdict = await comparison.verdict(self._guards, rivals)
+        task, (candidate, control, *_) = self._task, self.sides
+        others = state.visible_rows(task) if runner.secret else state.rows_of(task, "train")
+        observations = families(self._rows, others)
+        design = design_for(task.policy, self._rows, attempt, len(observations), is_builtin=runner.grader.is_builtin)
+        comparison = Comparison(Pairing(runner, candidate, control, observations, design), task.policy.gate)
+        verdict = await comparison.verdict(self._guards, self._rivals, self._last_proved)
         _record_sizes(self._task, Counter(round(abs(each), 3) for each in comparison.differences.tolist()))
         return verdict
 

@@ -60,6 +60,7 @@ def _preview(task: Task, candidate_file: Path | None, progress: Progress | None)
     history = state.history_of(task)
     control, candidate = history.version(history.require_served()), state.load_candidate(task, candidate_file)
     digests = {"candidate": candidate.digest, "control": control.digest}
+    state.save_candidate(task, candidate)  # so that an override takes the one that was shown
     verdict = free_checks(task, candidate, control, state.visible_rows(task))
     if verdict or progress is None:
         verdict = verdict or Verdict("hold", "The free checks pass. With no model key here, nothing was graded.")
@@ -154,7 +155,6 @@ class _Gate:
             return stored
         assert self._reservation
         verdict = replace(_stamped(self._task, verdict, self._digests), attempt=self._reservation.body["attempt"])
-        verdict = verdict if verdict.verdict == "pass" else verdict.coarse()
         body = {**asdict(verdict.for_the_record()), "reservation": self._reservation.position}
         self._history.append("verdict", body, self._signer)
         return verdict

@@ -8,6 +8,7 @@ from typing import Any
 from holdgate.artifact.outputs import as_text, write_answer
 from holdgate.artifact.version import Version, lines_of
 from holdgate.data.rows import Row
+from holdgate.data.split import families
 from holdgate.errors import InputError
 from holdgate.gate import calibration
 from holdgate.gate.design import Design
@@ -28,13 +29,10 @@ _REFLECTION_SHARE, _REFLECTION_ROWS, _REFLECTION_REPLY = 0.05, 6, 600
 
 
 def _next_design(task: Task, heldout: HeldOut, history: History) -> tuple[Design, int, Ledger]:
-    ledger = Ledger(history, heldout)
-    attempt = 1 + (len(ledger.against(history.version(history.served))) if history.served else 0)
-    return (
-        design_for(task.policy, heldout.rows, attempt, is_builtin=check_grader(task, heldout.grader)),
-        attempt,
-        ledger,
-    )
+    ledger, total = Ledger(history, heldout), len(families(heldout.rows, state.visible_rows(task)))
+    attempt = 1 + ledger.attempts(history.version(history.served).behaviour if history.served else "")
+    design = design_for(task.policy, heldout.rows, attempt, total, is_builtin=check_grader(task, heldout.grader))
+    return design, attempt, ledger
 
 
 def plan(task: Task, options: CompilePolicy) -> dict[str, Any]:

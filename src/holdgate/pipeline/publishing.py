@@ -8,7 +8,8 @@ from holdgate.artifact.version import Version
 from holdgate.errors import InputError, IntegrityError, NotPassedError
 from holdgate.gate.checks import TextRules
 from holdgate.grade.heldout import HeldOut
-from holdgate.pipeline import access, state
+from holdgate.pipeline import access, reporting, state
+from holdgate.pipeline.attempts import last_proved
 from holdgate.project.layout import Task
 from holdgate.report import webhook
 from holdgate.report.progress import Progress
@@ -54,16 +55,24 @@ def promote(task: Task, candidate_file: Path | None, progress: Progress) -> Publ
     if shadow:
         _require_proven(task, history, shadow, candidate)
         grounds = {name: shadow.body[name] for name in ("verdict", "goal", "margin")} | {"shadow": shadow.position}
-        return _publish(task, progress, history, "promote", candidate, grounds)
+        return _promote(task, progress, history, candidate, grounds)
     grounds = {
         "verdict": pass_for(task, history, candidate).position,
         "goal": task.policy.gate.goal,
         "margin": task.policy.gate.margin,
     }
     if task.policy.rollout == "direct":
-        return _publish(task, progress, history, "promote", candidate, grounds)
+        return _promote(task, progress, history, candidate, grounds)
     _store(task, history, "shadow", candidate, grounds | {"control": history.version(served).behaviour})
     return Published(task.name, "shadow", served.body["version"], candidate.digest)
+
+
+def _promote(
+    task: Task, progress: Progress, history: History, candidate: Version, grounds: dict[str, Any]
+) -> Published:
+    proved_over = history.entries[grounds["verdict"] - 1].body.get("proved_over")
+    renews = proved_over == last_proved(history).body["digest"]
+    return _publish(task, progress, history, "promote", candidate, grounds | {"renews": renews})
 
 
 def _require_proven(task: Task, history: History, shadow: Entry, candidate: Version) -> None:
@@ -88,6 +97,8 @@ def override(task: Task, candidate_file: Path | None, reason: str | None, progre
         state.mention_a_later_edit(task, progress)
     history, candidate = state.history_of(task), state.load_candidate(task, candidate_file)
     served = history.require_served()
+    if not candidate_file:
+        _refuse_an_unseen_candidate(task, history, candidate)
     if served.body["digest"] == candidate.digest:  # over itself, it would have no control to be watched by
         return _unchanged(task, "promote", served)
     rules = TextRules(state.as_written(task), history.version(served), task.policy.freedom, state.visible_rows(task))
@@ -96,6 +107,20 @@ def override(task: Task, candidate_file: Path | None, reason: str | None, progre
     verdicts = [each for each in history.of_kind("verdict") if each.body["digests"]["candidate"] == candidate.digest]
     details = {"ungated": True, "reason": reason, "overruled": verdicts[-1].body["verdict"] if verdicts else None}
     return _publish(task, progress, history, "override", candidate, details)
+
+
+def _refuse_an_unseen_candidate(task: Task, history: History, latest: Version) -> None:
+    """A person who overrides after a gate means the candidate that they saw judged, whatever was compiled since."""
+    digests = reporting.last_gated(task)
+    settled = {latest.digest, *(entry.body["digest"] for entry in history.published)}
+    if digests.get("control") == history.require_served().body["digest"] and digests["candidate"] not in settled:
+        gated, newest = (
+            task.workspace / "candidates" / f"{each[:12]}.json" for each in (digests["candidate"], latest.digest)
+        )
+        raise InputError(
+            f"The candidate that was last gated is {gated}, and the latest is {newest}. "
+            "Say which to publish with `--candidate FILE`."
+        )
 
 
 def pass_for(task: Task, history: History, candidate: Version) -> Entry:

@@ -30,6 +30,12 @@ def keep(task: Task, summary: Summary) -> None:
         files.write(_file(task, kind), kept)
 
 
+def last_gated(task: Task) -> dict[str, str]:
+    """The digests in the last verdict that was shown here."""
+    path = _file(task, "gate")
+    return Summary.model_validate_json(files.read_bytes(path)).verdict.digests if path.exists() else {}
+
+
 def _page_parts(task: Task, summary: Summary) -> dict[str, Any]:
     digest = summary.verdict.digests["candidate"]
     if _file(task, "preview").exists():

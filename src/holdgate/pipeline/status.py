@@ -9,7 +9,7 @@ from holdgate import files
 from holdgate.errors import InputError, IntegrityError
 from holdgate.grade.heldout import HeldOut
 from holdgate.pipeline import state
-from holdgate.pipeline.attempts import Ledger
+from holdgate.pipeline.attempts import Ledger, running_totals
 from holdgate.project.layout import Task
 from holdgate.store.history import Recent
 
@@ -39,14 +39,12 @@ def _budget(task: Task, recent: Recent, control: str) -> dict[str, Any]:
         heldout = HeldOut.locked(task)
     except (InputError, IntegrityError):
         return {"heldout": "changed" if task.lock_file.exists() else "not frozen", "uses_left": None, "attempts": None}
-    last, lifetime = recent.last("attempt"), task.policy.gate.max_uses
-    uses, attempts = (None, None) if last else (0, 0)
-    if last and last.body["digests"]["heldout"] == heldout.digests["heldout"]:
-        uses, attempts = last.body["use"], last.body["by_control"].get(control, 0)
-    elif last:
+    lifetime, counts = task.policy.gate.max_uses, running_totals(recent, heldout, control)
+    uses, attempts = counts or (None, None)
+    if counts is None:
         with suppress(InputError):  # sealed rows that have changed cannot be compared with earlier ones here
-            counted = Ledger(state.history_of(task), heldout).uses
-            uses, attempts = len(counted), sum(entry.body["behaviour"] == control for entry in counted)
+            ledger = Ledger(state.history_of(task), heldout)
+            uses, attempts = len(ledger.uses), ledger.attempts(control)
     return {"heldout": "frozen", "uses_left": None if uses is None else max(0, lifetime - uses), "attempts": attempts}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from holdgate.report.summary import Summary
 
 MAX_DIFF = 12_000  # GitHub takes 65,536 characters in a comment
+MAX_SLICES = 250  # room for every label
 
 
 def text(words: str) -> str:
@@ -31,7 +32,7 @@ def section(summary: Summary, next_step: str = "", room: int = MAX_DIFF) -> str:
         _table(["", ""], list(summary.facts.items())),
     ]
     if summary.slices:
-        slices = _table(["Slice", "Rows", "Served", "Candidate"], summary.slices[:24])
+        slices = _table(["Slice", "Rows", "Served", "Candidate"], summary.slices[:MAX_SLICES])
         parts.append(f"<details><summary>Slices</summary>\n\n{slices}\n\n</details>")
     if summary.diff:
         # A reviewer must know when there is more than they can see.

@@ -8,6 +8,7 @@ from holdgate.gate.verdict import Verdict
 from holdgate.project.strict_yaml import Strict
 
 Source = Literal["heldout", "stored", "checks", "preview"]
+_SIDES = ("control", "candidate")
 
 
 class Summary(Strict):
@@ -43,6 +44,9 @@ class Summary(Strict):
         facts = {
             f"Gain on {self.rows_kind} rows": gain_in_words(verdict),
             "Scores": _by_side(verdict.scores, "{:.1%}"),
+            "Averaged over": verdict.gain_over_rows is not None
+            and f"{verdict.observations:,} groups of rows, each counted once; "
+            f"over single rows the gain is about {100 * verdict.gain_over_rows:+.1f} points",
             "Rows read": verdict.rows_used and f"{verdict.rows_used:,}",
             "Tokens a row": _by_side(verdict.tokens_a_row, "{:,.0f}"),
             "Cost a row": _by_side(verdict.cost_a_row, "${:.6f}"),
@@ -58,9 +62,8 @@ class Summary(Strict):
     @property
     def slices(self) -> list[list[str]]:
         return [
-            [label, f"{each['rows']:g}", f"{each['control']:.0%}", f"{each['candidate']:.0%}"]
+            [label, f"{each.get('rows', 0):g}", *(f"{each[side]:.0%}" if side in each else "-" for side in _SIDES)]
             for label, each in (self.verdict.slices or {}).items()
-            if each.keys() >= {"rows", "control", "candidate"}
         ]
 
 

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +14,7 @@ from holdgate.errors import ConflictError, InputError, IntegrityError
 from holdgate.store.backends import Store
 from holdgate.store.envelope import seal
 from holdgate.store.folder import Folder
-from holdgate.store.log import FORMAT, SERVING, Entry, Log, entry_file, version_file
+from holdgate.store.log import FORMAT, SERVING, TASK_NAME, Entry, Log, entry_file, version_file
 from holdgate.store.signer import Signer, trusted_signer
 from holdgate.store.trust import Trust
 
@@ -67,6 +68,13 @@ class History(Recent):
 
     def last(self, *kinds: str) -> Entry | None:
         return next((entry for entry in reversed(self.entries) if entry.kind in kinds), None)
+
+    def others(self) -> Iterator["History"]:
+        """The store's other tasks, also those that policy no longer lists. One that is damaged stops only itself."""
+        for task in self.store.names("") or ():
+            if task != self.task and TASK_NAME.fullmatch(task):
+                with suppress(IntegrityError):
+                    yield History(self.store, task, self._trust_file, self._bookmarks.with_name(task))
 
     def newest(self, kind: str, unless_after: tuple[str, ...]) -> Entry | None:
         """The newest entry of a kind, unless one of those, or a change of what is served, has come since."""

@@ -1,0 +1,63 @@
+"""Tells a burst of blank replies, which is the provider's, from scattered ones, which are the prompt's.
+
+Rows are asked in a random order, so whatever a prompt draws upon itself is spread evenly over its calls. Blanks that
+bunch together in time, beyond what chance allows, cannot be its doing.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import pdtrc, xlogy
+
+Flags = NDArray[np.bool_]
+
+LONG_RUN = 8  # blanks in a row that are a burst whatever surrounds them
+_FALSE_ALARMS = 0.003
+
+
+def bursts(blank: Flags) -> Flags:
+    """Of a prompt's calls in the order that they were made, the blank ones that lie in a burst."""
+    if np.count_nonzero(blank) < 2:
+        return np.zeros_like(blank)
+    runs = _run_lengths(blank)
+    shortest = 2 if _come_together(blank) else LONG_RUN
+    return (runs >= shortest) | (blank & _dense_stretch(blank))
+
+
+def _run_lengths(blank: Flags) -> NDArray[np.intp]:
+    """For each blank, how many stand in a row with it."""
+    run = np.cumsum(~blank)
+    return np.where(blank, np.bincount(run, blank).astype(np.intp)[run], 0)
+
+
+def _come_together(blank: Flags) -> bool:
+    """Whether too many blanks follow another: many short bursts (after Wald and Wolfowitz, 1940)."""
+    count, neighbours = np.count_nonzero(blank), np.count_nonzero(blank[1:] & blank[:-1])
+    return bool(neighbours and pdtrc(neighbours - 1, count * (count - 1) / len(blank)) < _FALSE_ALARMS)
+
+
+def _dense_stretch(blank: Flags) -> Flags:
+    """The stretch in which a share of the calls failed that did not elsewhere, if any (after Kulldorff, 1997)."""
+    count, total = int(blank.sum()), len(blank)
+
+    def surprise(stretch: slice) -> float:
+        inside, length = int(blank[stretch].sum()), stretch.stop - stretch.start
+        return _fit(inside, length) + _fit(count - inside, total - length) - _fit(count, total)
+
+    stretches = [_richest(blank - share) for share in np.geomspace(count / total, 1, 14)[1:-1]]
+    found, densest = np.zeros_like(blank), max(stretches, key=surprise)
+    found[densest] = surprise(densest) > math.log(total / _FALSE_ALARMS)
+    return found
+
+
+def _richest(values: NDArray[np.float64]) -> slice:
+    """The stretch with the largest sum."""
+    sums = np.concatenate([[0], values.cumsum()])
+    end = int((sums - np.minimum.accumulate(sums)).argmax())
+    return slice(int(sums[: end + 1].argmin()), end)
+
+
+def _fit(blanks: int, calls: int) -> float:
+    """The log-likelihood of so many blanks, at their own rate."""
+    return float(xlogy(blanks, blanks) + xlogy(calls - blanks, calls - blanks) - xlogy(calls, calls))

@@ -1,0 +1,130 @@
+"""One prompt's calls in the order that they were made, and what is done about a burst of blank replies among them.
+
+Scattered blanks are the prompt's: they stand, and are cached, so that asking again cannot hide them. A burst is the
+provider's: it is asked again until it ends, and if it lasts, nothing of it is kept.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from holdgate.gate.bursts import LONG_RUN, bursts
+from holdgate.models import endpoint as endpoints
+from holdgate.models.cache import Calls, Request, keyed
+from holdgate.models.endpoint import Endpoint
+from holdgate.models.reply import ProviderError, Reply
+
+_LEAST_TRIES = 3
+_WITNESSES = 4  # answered calls that are kept, to tell whether the provider still answers what it did
+
+
+class Caller(Protocol):
+    """The gateway, as a line needs it."""
+
+    async def fetch(self, endpoint: Endpoint, calls: Calls, *, reuse: bool) -> tuple[dict[bytes, Reply], int]:
+        """Each call's reply, and how many are from earlier runs. Without `reuse`, none is."""
+
+    async def ask(self, endpoint: Endpoint, request: Request) -> Reply:
+        """One live reply, which is not kept."""
+
+    def forget(self, calls: Calls) -> None: ...
+
+
+class Line:
+    def __init__(self, caller: Caller, endpoint: Endpoint, name: str) -> None:
+        self._caller, self._endpoint, self._name = caller, endpoint, name
+        self._is_blank: dict[bytes, bool] = {}  # in order; a blank that is known to be its row's own is taken out
+        self._blanks: Calls = {}
+        self._witnesses: list[Request] = []
+        self._fault = ""
+        self._settling = asyncio.Lock()
+        self.reuse = True  # whether replies from earlier runs will do
+        self.reused = 0
+        self.revisions = 0  # how often blank replies that had been handed over were replaced
+
+    @property
+    def has_answers(self) -> bool:
+        return bool(self._witnesses)
+
+    @property
+    def blanks(self) -> int:
+        return len(self._blanks)
+
+    @property
+    def has_had_blanks(self) -> bool:
+        return bool(self._fault)
+
+    async def complete(
+        self, endpoint: Endpoint, requests: Sequence[Request], samples: Sequence[int] = (0,)
+    ) -> list[Reply]:
+        """A reply for each numbered sample of each request. Blank ones stand only once `settle` has had its say."""
+        wanted = keyed(self._endpoint.cache_key, requests, samples)
+        replies = await self._fetch(dict(wanted))
+        return [replies[key] for key, _ in wanted]
+
+    async def settle(self) -> None:
+        """Ask again for every burst so far. Raises if one lasts."""
+        async with self._settling:
+            while suspects := self._suspects():
+                await self._ask_again(suspects)
+
+    def forget_blanks(self) -> None:
+        """So that the next run asks for them again, once their cause is mended."""
+        self._caller.forget(self._blanks)
+
+    async def _fetch(self, calls: Calls) -> dict[bytes, Reply]:
+        replies, reused = await self._caller.fetch(self._endpoint, calls, reuse=self.reuse)
+        self.reused += reused
+        for key, request in calls.items():
+            if not replies[key].is_blank:
+                self._is_blank[key] = False
+                self._blanks.pop(key, None)
+                self._witnesses = [request, *self._witnesses[: _WITNESSES - 1]]
+            elif key not in self._blanks:
+                self._is_blank[key], self._blanks[key] = True, request
+                self._fault = replies[key].fault or "the reply was empty"
+        return replies
+
+    def _suspects(self) -> Calls:
+        if not self._blanks:
+            return {}
+        blank = np.fromiter(self._is_blank.values(), bool)
+        in_burst = bursts(blank) if self.has_answers else blank
+        return {key: self._blanks[key] for key, is_in in zip(self._is_blank, in_burst, strict=True) if is_in}
+
+    async def _ask_again(self, suspects: Calls) -> None:
+        """Until some are answered, or they stay blank between two answers to calls that were answered before."""
+        was_well = False
+        for tries in range(max(_LEAST_TRIES, self._endpoint.model.retries + 1)):
+            await asyncio.sleep(min(endpoints.MAX_WAIT, endpoints.FIRST_WAIT * 2**tries))
+            self._caller.forget(suspects)
+            for key in suspects:  # they take their place at the end of the line
+                del self._is_blank[key], self._blanks[key]
+            if not all(reply.is_blank for reply in (await self._fetch(suspects)).values()):
+                self.revisions += 1
+                return
+            is_well = await self._is_well()
+            if was_well and is_well:
+                break
+            was_well = is_well
+        else:
+            self._give_up(len(suspects))
+        for key in suspects:
+            del self._is_blank[key]
+
+    async def _is_well(self) -> bool:
+        for request in self._witnesses:
+            if not (await self._caller.ask(self._endpoint, request)).is_blank:
+                return True
+        return False
+
+    def _give_up(self, count: int) -> None:
+        if self.has_answers or count >= LONG_RUN:  # a few rows alone may all be ones that are always refused
+            self.forget_blanks()
+            raise ProviderError(
+                f"The model {self._endpoint.identity} gave {self._name} {count} empty or refused replies together, "
+                "and again each time that it was asked",
+                self._fault,
+            )
