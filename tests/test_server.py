@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import shutil
@@ -15,6 +16,10 @@ import pytest
 from support import routing
 from support.provider import Raw, streamed
 from support.team import TASK, until
+
+from holdgate.artifact.outputs import Output
+from holdgate.artifact.version import Version
+from holdgate.server.thoughts import Thoughts
 
 PARCEL = {"inputs": {"text": "my parcel {{x}}"}}
 
@@ -74,6 +79,24 @@ def test_fetch_render_and_run(team, server):
     assert 'holdgate_request_seconds_count{route="run",status="200",task="route"} 1.0' in metrics
     assert 'holdgate_served_version{task="route"} 2.0' in metrics
     assert team.files() == before
+
+
+def test_free_text_is_held_back_only_while_it_may_be_thoughts():
+    thoughts, version = Thoughts(), Version("t", "openai/m", ["a"], {"reply": Output()}, "{{a}}", "")
+
+    async def read_before_the_first_is_sent(*texts):
+        read = []
+
+        async def chunks():
+            for text in texts:
+                read.append(text)
+                yield json.dumps({"choices": [{"delta": {"content": text}}]}).encode()
+
+        sent = [len(read) async for _ in thoughts.left_out(version, chunks())]
+        return sent[0]
+
+    replies = [("a", "b", "c"), ("a", "b", "c"), ("<think>", "</think>", "a", "b"), ("So", "</think>", "a", "b")]
+    assert [asyncio.run(read_before_the_first_is_sent(*each)) for each in [*replies, replies[-1]]] == [3, 1, 3, 1, 3]
 
 
 def test_an_existing_app_changes_only_its_address_and_model(team, server):

@@ -1,23 +1,31 @@
 """A task's output fields: their types, how an answer is written, and how a reply is read."""
 
 import json
-import math
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args
 
+from holdgate.artifact.reading import after_thinking as after_thinking
+from holdgate.artifact.reading import fold, layers, plain_number, unfenced, written_number
+from holdgate.artifact.reading import json_in as json_in
 from holdgate.errors import ParseError
 
-OutputType = Literal["text", "enum", "number", "boolean", "list"]
+OutputType = Literal["text", "enum", "number", "boolean", "list", "set", "any-of"]
 Values = dict[str, Any]
 
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+ARRAYS = ("list", "set")  # the types whose answer is an array. To `any-of`, a model gives one text.
 BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
-_DECORATION = " \t\r\n\"'`*"
+_DESCRIPTIONS = {
+    "text": "text",
+    "number": "a number",
+    "boolean": "true or false",
+    "list": "a JSON array",
+    "set": "a JSON array, in any order",
+    "any-of": "text",
+}
+_DECORATION = " \n\"'`*"
 
 
 def as_text(value: object) -> str:
@@ -55,12 +63,11 @@ class Output:
 
     @property
     def description(self) -> str:
-        kinds = {"number": "a number", "boolean": "true or false", "list": "a JSON array", "text": "text"}
-        what = kinds.get(self.type) or "one of " + ", ".join(self.values)
+        what = _DESCRIPTIONS.get(self.type) or "one of " + ", ".join(self.values)
         return f"{what}, or null" if self.optional else what
 
     def read(self, raw: object) -> Any:
-        """The typed value of a cell or a JSON value. Raises ValueError if it has none."""
+        """The typed value of a cell, which must be written plainly. Raises ValueError if it has none."""
         if is_blank(raw):
             value, found = None, self.optional
         else:
@@ -70,22 +77,55 @@ class Output:
             raise ValueError(f"expected {self.description}, found {as_text(raw)[:80]!r}")
         return value
 
+    def read_answer(self, raw: object) -> Any:
+        """The typed value of what a model gave, which may be dressed up. Words around it stay an error."""
+        try:
+            return self.read(raw)
+        except ValueError:
+            if isinstance(raw, str) and (value := self._undressed(raw.strip())) is not None:
+                return value
+            raise
+
     def _convert(self, raw: object) -> Any:
         text = as_text(raw).strip()
         match self.type:
-            case "text":
+            case "text" | "any-of":
                 return text
             case "enum":
                 return self._labels.get(text.casefold()) or self._labels.get(label_key(text))
             case "boolean":
                 return BOOLEANS.get(text.casefold())
             case "number":
-                if len(text) > 400 or not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
-                    return None
-                return int(text) if text.lstrip("+-").isdigit() else float(text)
-            case "list":
+                return plain_number(text)
+            case "list" | "set":
                 items = json_in(text)
                 return items if isinstance(items, list) else None
+
+    def _undressed(self, text: str) -> Any:
+        if self.type in ARRAYS:
+            return self._convert(unfenced(text).strip(_DECORATION + ".\u3002"))
+        # The least that has to come off decides, so the labels A* and A are told apart in `A*.`.
+        readings = [*layers(text)]
+        readings.append(readings[-1].lstrip(_DECORATION).rstrip(_DECORATION + "."))
+        if self.type == "enum":
+            return self._label_among(readings)
+        values = map(written_number if self.type == "number" else BOOLEANS.get, readings)
+        return next((value for value in values if value is not None), None)
+
+    def _label_among(self, readings: list[str]) -> str | None:
+        for reading in readings:
+            if fitting := self._folded.get(reading):
+                return fitting[0] if len(fitting) == 1 else None
+        stem = _stem(readings[-1])
+        fitting = [label for key, labels in self._folded.items() if _stem(key) == stem for label in labels]
+        return fitting[0] if stem and len(fitting) == 1 else None
+
+    @cached_property
+    def _folded(self) -> dict[str, list[str]]:
+        labels: dict[str, list[str]] = {}
+        for label in self.values:
+            labels.setdefault(fold(label), []).append(label)
+        return labels
 
     def schema(self) -> dict[str, Any]:
         schemas: dict[str, dict[str, Any]] = {
@@ -93,17 +133,23 @@ class Output:
             "enum": {"type": "string", "enum": list(self.values)},
             "list": {"type": "array", "items": {"type": ["string", "number", "boolean"]}},
         }
+        schemas |= {"set": schemas["list"], "any-of": schemas["text"]}
         schema = schemas.get(self.type, {"type": self.type})
         return {"anyOf": [schema, {"type": "null"}]} if self.optional else schema
 
     def grammar(self) -> str | None:
         """A llama.cpp grammar for this output as bare text, which no JSON schema can describe."""
-        if self.optional or self.type in ("text", "list"):
+        if self.optional or self.type not in ("enum", "boolean", "number"):
             return None
         if self.type == "number":
             return 'root ::= "-"? [0-9]{1,15} ("." [0-9]{1,15})?'
         words = self.values or ("true", "false")
         return "root ::= " + " | ".join(json.dumps(word, ensure_ascii=False) for word in words)
+
+
+def _stem(label: str) -> str:
+    """Without the marks that set off a choice, as in (A), A) or A:."""
+    return label.lstrip(_DECORATION + "([\u3010").rstrip(_DECORATION + ")]\u3011.:")
 
 
 Outputs = Mapping[str, Output]
@@ -114,7 +160,7 @@ def format_note(outputs: Outputs) -> str:
     if len(outputs) > 1:
         keys = "\n".join(f"- {name}: {output.description}" for name, output in outputs.items())
         return f"Reply with one JSON object that has these keys:\n{keys}"
-    return "Reply with a JSON array." if next(iter(outputs.values())).type == "list" else ""
+    return "Reply with a JSON array." if next(iter(outputs.values())).type in ARRAYS else ""
 
 
 def object_schema(outputs: Outputs) -> dict[str, Any]:
@@ -127,20 +173,17 @@ def write_answer(outputs: Iterable[str], values: Values) -> str:
     return as_text(answer if len(answer) > 1 else next(iter(answer.values())))
 
 
-def after_thinking(reply: str) -> str:
-    """Some servers leave a reasoning model's thoughts at the start of its reply."""
-    text = reply.strip()
-    return text.partition("</think>")[2].strip() if text.startswith("<think>") else text
-
-
 def parse_reply(outputs: Outputs, reply: str | None) -> Values:
     text = after_thinking(reply or "")
     if not text:
         raise ParseError("the reply is empty")
     if len(outputs) == 1:
         [(name, output)] = outputs.items()
-        return {name: _parse_bare(output, text)}
-    answer = json_in(_unfenced(text))
+        try:
+            return {name: None if output.optional and text == "null" else output.read_answer(text)}
+        except ValueError as error:
+            raise ParseError(str(error)) from None
+    answer = json_in(unfenced(text))
     if not isinstance(answer, dict):
         raise ParseError(f"expected a JSON object, found {text[:80]!r}")
     return read_outputs(outputs, answer)
@@ -150,35 +193,7 @@ def read_outputs(outputs: Outputs, answer: Values) -> Values:
     values = {}
     for name, output in outputs.items():
         try:
-            values[name] = output.read(answer.get(name))
+            values[name] = output.read_answer(answer.get(name))
         except ValueError as error:
             raise ParseError(f"{name}: {error}") from None
     return values
-
-
-def _parse_bare(output: Output, text: str) -> Any:
-    if output.optional and text == "null":
-        return None
-    try:
-        return output.read(text)
-    except ValueError as error:
-        # Models dress a bare answer up as `refund`, "Refund." or a code block. Words around it stay an error.
-        bare = _unfenced(text).lstrip(_DECORATION).rstrip(_DECORATION + ".")
-        if bare and (value := output._convert(bare)) is not None:
-            return value
-        raise ParseError(str(error)) from None
-
-
-def _unfenced(text: str) -> str:
-    fenced = _FENCED.fullmatch(text)
-    return fenced[1] if fenced else text
-
-
-def json_in(text: str) -> Any:
-    """None unless it is JSON that can be written again: NaN and half characters cannot."""
-    try:
-        value = json.loads(text)
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
-        return None
-    return value

@@ -9,6 +9,7 @@ from typing import cast, get_args
 from holdgate.artifact.inputs import InputType, read_input
 from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank, json_in, label_key
 from holdgate.data import numbers
+from holdgate.data.arrays import kind_of_arrays
 from holdgate.data.rows import normalise
 from holdgate.data.table import Record
 from holdgate.errors import InputError
@@ -36,7 +37,7 @@ def infer_output(records: Sequence[Record], name: str, declared: OutputType | No
     labels: dict[str, str] = {}
     for text, _ in counts.most_common():
         labels.setdefault(label_key(text), text)
-    kind = declared or _kind(counts, len(labels))
+    kind = declared or kind_of_arrays(filled, name) or _kind(counts, len(labels))
     if kind == "enum" and not declared:
         _refuse_lookalikes(filled, name, labels.values())
     return Output(kind, tuple(sorted(labels.values())) if kind == "enum" else (), optional)
@@ -66,8 +67,6 @@ def infer_input(records: Sequence[Record], name: str) -> InputType | None:
 def _kind(counts: Counter[str], distinct: int) -> OutputType:
     if all(text.casefold() in ("true", "false") for text in counts):
         return "boolean"
-    if all(map(_is_list, counts)):
-        return "list"
     numeric = all(map(_PLAIN_NUMBER.fullmatch, counts))
     if numeric and all(as_text(json_in(text)) == text for text in counts):
         return "number"
@@ -77,10 +76,3 @@ def _kind(counts: Counter[str], distinct: int) -> OutputType:
     if closed and short and 2 <= distinct <= min(_MAX_LABELS, counts.total() / 3):
         return "enum"
     return "number" if numeric else "text"
-
-
-def _is_list(text: str) -> bool:
-    try:
-        return text.startswith("[") and Output("list").read(text) is not None
-    except ValueError:
-        return False

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from holdgate.artifact.outputs import NUMBER, as_text, is_blank
+from holdgate.artifact.outputs import as_text, is_blank
+from holdgate.artifact.reading import NUMBER
 from holdgate.data.table import AmongSemicolons, Record
 from holdgate.errors import InputError
 

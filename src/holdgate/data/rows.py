@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from holdgate.artifact.inputs import InputType, read_input
-from holdgate.artifact.outputs import Outputs, Values, as_text, is_blank
+from holdgate.artifact.outputs import Output, Outputs, Values, as_text, is_blank, json_in
 from holdgate.data import numbers
 from holdgate.data.table import Record, read_table
 from holdgate.errors import InputError
@@ -17,15 +17,44 @@ from holdgate.scorers.metric import Answer
 
 # Signs and digits can carry the whole meaning (2+3, 2-3), so only sentence punctuation is dropped.
 _NOISE = re.compile(r"[!?\"'`\u2018\u2019\u201c\u201d.,;:](?<![.,;:](?=\d))")
+_OTHER_MARKS = str.maketrans(
+    dict.fromkeys("«»„‹›「」『』《》〈〉〝〞¿¡\u30fb\u061f\u061b\u06d4\u0964\u0965\u0589\u1362\u200b", " ")  # noqa: RUF001
+    | {"\u3002": ".", "\u3001": ",", "\u060c": ",", "\u3010": "[", "\u3011": "]", "\u301c": "~"}
+)
+_UNSPACED = "[\u3040-\u30ff\u3400-\u9fff]"  # Chinese and Japanese, where a mark leaves no gap when it is left out
+_GAPS = re.compile(f"(?<={_UNSPACED})[ .,;:]+| (?={_UNSPACED})")
+
+# Rows cross into sandboxes as JSON, so an expected value says by its own shape what no answer can be.
+_NO_REFERENCE = ""  # unlike None, which is the right answer to an optional output
+_ANY_OF = "any-of"  # the one key of an object that holds the acceptable answers
+
+
+def _as_recorded(text: str) -> str:
+    return " ".join(_NOISE.sub(" ", unicodedata.normalize("NFKC", text).casefold()).split())
 
 
 def normalise(text: str) -> str:
     """Text without the differences that leave it the same row: case, spacing and punctuation."""
-    return " ".join(_NOISE.sub(" ", unicodedata.normalize("NFKC", text).casefold()).split())
+    text = _as_recorded(text)
+    return text if text.isascii() else _GAPS.sub("", _as_recorded(text.translate(_OTHER_MARKS)))
+
+
+def _joined(inputs: Values) -> str:
+    return " | ".join(map(as_text, inputs.values()))
 
 
 def text_of(inputs: Values) -> str:
-    return normalise(" | ".join(map(as_text, inputs.values())))
+    return normalise(_joined(inputs))
+
+
+def _one_answer_each(values: Values) -> Values:
+    return {name: value[_ANY_OF][0] if isinstance(value, dict) else value for name, value in values.items()}
+
+
+def _reference(value: object) -> object:
+    if isinstance(value, dict):
+        return value[_ANY_OF]
+    return None if value == _NO_REFERENCE else value
 
 
 @dataclass(frozen=True)
@@ -40,8 +69,13 @@ class Row:
         return text_of(self.inputs)
 
     @cached_property
+    def recorded_text(self) -> str:
+        """What logs and outcomes hold hashes of. It must never change, or used rows would look fresh."""
+        return _as_recorded(_joined(self.inputs))
+
+    @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.text.encode()).hexdigest()
+        return hashlib.sha256(self.recorded_text.encode()).hexdigest()
 
     def note(self, column: str) -> object:
         """A column that describes the row, such as `group`, whatever the case of its header."""
@@ -55,11 +89,13 @@ class Row:
 
     @property
     def demo(self) -> Values:
-        return self.inputs | self.expected
+        return self.inputs | _one_answer_each(self.expected)
 
     @property
     def is_labelled(self) -> bool:
-        return len(self.expected) > 1 or None not in self.expected.values()
+        """Whether it has a whole answer to show."""
+        answers = list(self.expected.values())
+        return _NO_REFERENCE not in answers and answers != [None]
 
     @property
     def other_cells(self) -> Values:
@@ -68,7 +104,8 @@ class Row:
         }
 
     def answered(self, output: Values) -> Answer:
-        return Answer(self.place, self.inputs, self.expected, output, self.other_cells)
+        expected = {name: _reference(value) for name, value in self.expected.items()}
+        return Answer(self.place, self.inputs, expected, _one_answer_each(output), self.other_cells)
 
 
 @dataclass(frozen=True)
@@ -110,11 +147,27 @@ class Fields:
                 inputs[name] = read_input(self.input_types.get(name), cells[name])
             except ValueError as error:
                 raise InputError(f"{record.place}: {name}: {error}.") from None
+        has_no_answer = not self.needs_references and all(is_blank(cells.get(name)) for name in self.outputs)
         for name, output in self.outputs.items():
+            cell, may_be_absent = cells.get(name), not self.needs_references and not output.optional
             try:
-                is_absent = not self.needs_references and is_blank(cells.get(name))
-                expected[name] = None if is_absent else output.read(cells.get(name))
+                is_absent = has_no_answer or (may_be_absent and is_blank(cell))
+                expected[name] = _NO_REFERENCE if is_absent else _expected(output, cell)
             except ValueError as error:
                 problem = f"expected {output.description}" if secret else error
                 raise InputError(f"{record.place}: {name}: {problem}.") from None
         return Row(record.place, inputs, expected, cells)
+
+
+def _expected(output: Output, cell: object) -> object:
+    if output.type != "any-of" or is_blank(cell):
+        return output.read(cell)
+    given = json_in(cell) if isinstance(cell, str) else cell
+    if isinstance(given, dict):
+        given = given.get(_ANY_OF, [given])
+    answers = given if isinstance(given, list) else [cell]
+    if not answers and output.optional:
+        return None
+    if not answers or any(is_blank(each) or isinstance(each, list | dict) for each in answers):
+        raise ValueError(f"expected an answer, or a JSON array of acceptable ones, found {as_text(cell)[:80]!r}")
+    return {_ANY_OF: list(dict.fromkeys(map(output.read, answers)))}

@@ -11,7 +11,7 @@ from holdgate.data.rows import Row
 from holdgate.data.table import parse_json_lines
 from holdgate.errors import HoldgateError, InputError, IntegrityError
 from holdgate.grade import sealing
-from holdgate.project.layout import JUDGE_FILE, JUDGE_LABELS, Task, read_code
+from holdgate.project.layout import JUDGE_FILE, JUDGE_LABELS, Task, read_code, refuse_link
 
 FORMAT = 1
 
@@ -139,6 +139,11 @@ def _changed(what: object, task: Task) -> IntegrityError:
 
 def read_grader(task: Task) -> dict[str, bytes]:
     """The grader package, and the task's judge if it has one."""
-    judge = (task.cases_file.with_name(name) for name in (JUDGE_FILE, JUDGE_LABELS))
-    package = {f"grader/{name}": data for name, data in read_code(task.project.grader).items()}
+    folder, judge = task.project.grader, [task.cases_file.with_name(name) for name in (JUDGE_FILE, JUDGE_LABELS)]
+    # Behind a link, the grader is out of its owners' review, and a copy of the project may lack it.
+    for path in (folder, *judge):
+        refuse_link(path)
+    if folder.is_file():  # as git checks a link out where it cannot make one
+        raise InputError(f"{folder} is a file. Expected a folder, with the grader in its __init__.py.")
+    package = {f"grader/{name}": data for name, data in read_code(folder, refuse_links=True).items()}
     return package | {path.name: files.read_bytes(path) for path in judge if path.exists()}

@@ -30,7 +30,8 @@ def main(channel: Channel, code: Path) -> None:
 
 def _find(code: Path, stem: str, function: str) -> tuple[str, Callable[..., Any]] | None:
     """From the task's own module, or else the package."""
-    for module, file in ((f"grader.{stem}", f"{stem}.py"), ("grader", "__init__.py")):
+    own = f"grader.{stem}"
+    for module, file in ((own, f"{stem}.py"), (own, f"{stem}/__init__.py"), ("grader", "__init__.py")):
         if (code / "grader" / file).exists():
             with blaming(f"Importing {module}"):
                 if callable(found := getattr(importlib.import_module(module), function, None)):

@@ -8,6 +8,7 @@ from typing import Any
 from holdgate import files
 from holdgate.artifact.outputs import Output, Outputs, OutputType, is_blank
 from holdgate.artifact.version import variables
+from holdgate.data.arrays import MEANINGS
 from holdgate.data.infer import infer_input, infer_output
 from holdgate.data.rows import Fields, Row
 from holdgate.data.split import apart_from, split
@@ -21,6 +22,7 @@ from holdgate.project.layout import JUDGE_FILE, PROMPT_FILE, Project, Task
 from holdgate.project.policy import check_task_name, read_policy
 from holdgate.project.strict_yaml import Document, dump
 from holdgate.report.progress import Progress
+from holdgate.scorers.scale import scale_of
 
 SHARES = {"heldout": 0.4, "train": 0.35, "dev": 0.25}
 MIN_ROWS = 3  # on each side
@@ -59,6 +61,12 @@ def add(project: Project, name: str, source: Source, progress: Progress) -> Adde
     columns = [*source.inputs, *([] if source.rubric else source.outputs)]
     records, given = read_table(source.data, columns), read_table(source.heldout, columns) if source.heldout else []
     fields = _infer_fields(records + given, source, described if source.from_dspy else None)
+    for column, output in fields.outputs.items():
+        if output.type in MEANINGS and column not in source.types:
+            progress.note(
+                f"{column} has the type {output.type}: {MEANINGS[output.type]}. "
+                "If it is not, change it in holdgate.yaml to one of list, set and any-of."
+            )
     sides = _sides(fields.rows(records), fields.rows(given), fields.outputs, source)
 
     outputs = {column: _describe(output) for column, output in fields.outputs.items()}
@@ -77,7 +85,7 @@ def add(project: Project, name: str, source: Source, progress: Progress) -> Adde
     contents |= {task.file(file): text.encode() for file, text in code.items() if source.program}
     if source.rubric:
         model = next(each for each in ("judge", "reflection", task.policy.model) if each in project.policy.models)
-        judge = dump({"model": model, "rubric": _read_words(source.rubric)}).encode()
+        judge = dump({"model": model, "rubric": _read_rubric(source.rubric, progress)}).encode()
         contents |= {task.file(JUDGE_FILE): judge, task.cases_file.with_name(JUDGE_FILE): judge}
     for path, data in contents.items():
         # A file with the same content is from an interrupted run.
@@ -157,12 +165,13 @@ def _infer_fields(records: list[Record], source: Source, signature: Description 
     outputs = {}
     for name in source.outputs:
         declared = signature.last_fields.get(name) if signature else None
-        if declared and declared.type != "text":
+        given = source.types.get(name)
+        if declared and declared.type != "text" and not given:
             outputs[name] = declared.output
         elif source.rubric and any(is_blank(record.cells.get(name)) for record in records):
-            outputs[name] = Output()
+            outputs[name] = Output(given if given and given != "enum" else "text")
         else:
-            outputs[name] = infer_output(records, name, source.types.get(name), alone=len(source.outputs) == 1)
+            outputs[name] = infer_output(records, name, given, alone=len(source.outputs) == 1)
     kinds = {} if source.program else {name: kind for name in source.inputs if (kind := infer_input(records, name))}
     return Fields(source.inputs, outputs, kinds, needs_references=not source.rubric)
 
@@ -212,6 +221,15 @@ def _read_words(path: Path) -> str:
     if not text:
         raise InputError(f"{path}: the file is empty.")
     return text
+
+
+def _read_rubric(path: Path, progress: Progress) -> str:
+    rubric = _read_words(path)
+    try:
+        progress.note(f"The judge will give {scale_of(rubric)}.")
+    except ValueError as error:
+        raise InputError(f"{path}: {error}.") from None
+    return rubric
 
 
 def _describe(output: Output) -> dict[str, Any]:

@@ -129,6 +129,7 @@ def _other(output: Output, right: object) -> object:
         "number": [-987654321],
         "boolean": [True, False],
         "list": [["\u2049"]],
+        "set": [["\u2049"]],
         "enum": [*output.values],
     }
     return next((each for each in wrong.get(output.type, ["\u2049"]) if each != right), None)

@@ -1,6 +1,6 @@
 """Sets up a task's judge from a judge.yaml: the gate's under evals/heldout/, the optimizer's under compile/."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from holdgate.pipeline import state
 from holdgate.project.layout import JUDGE_FILE, JUDGE_LABELS, Task
 from holdgate.project.strict_yaml import Document, Strict
 from holdgate.scorers.judge import Judge
-from holdgate.scorers.metric import Answer
+from holdgate.scorers.scale import scale_of
 
 _CONTROL_ROWS = 5
 
@@ -42,6 +42,10 @@ class JudgeSetup:
         model = task.project.policy.models.get(written.model)
         if model is None:
             raise document.error(["model"], f"holdgate.yaml has no entry named {written.model!r} under `models`")
+        try:
+            scale_of(written.rubric)
+        except ValueError as error:
+            raise document.error(["rubric"], str(error)) from None
         return cls(written.rubric, Route(endpoints.get(model), model.settings))
 
     def on(self, gateway: Gateway) -> Judge:
@@ -75,5 +79,5 @@ async def examine(task: Task, judge: Judge, grader_files: dict[str, bytes]) -> d
                 labels.append(-1)
             if not 0 <= labels[-1] <= 1:
                 raise InputError(f"{record.place}: `score` must be a number from 0 to 1.")
-        report |= await judge.agreement([Answer(row.place, row.inputs, {}, row.expected) for row in rows], labels)
+        report |= await judge.agreement([replace(row.answered(row.expected), expected={}) for row in rows], labels)
     return report

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from holdgate import clock, files
+from holdgate.artifact.outputs import ARRAYS
 from holdgate.artifact.program import Program, source_digest
 from holdgate.artifact.version import Text, Version, text_digest
 from holdgate.data.rows import Row
@@ -90,7 +91,7 @@ def as_written(task: Task) -> Version:
 
 def _fits_a_schema(task: Task) -> bool:
     """The schema for several outputs allows only plain values in a list, so it would forbid any other answer."""
-    lists = [name for name, output in task.outputs.items() if output.type == "list" and len(task.outputs) > 1]
+    lists = [name for name, output in task.outputs.items() if output.type in ARRAYS and len(task.outputs) > 1]
     rows = visible_rows(task) if lists else []
     return all(
         isinstance(item, str | int | float) for row in rows for name in lists for item in row.expected[name] or ()

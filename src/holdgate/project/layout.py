@@ -16,7 +16,8 @@ from holdgate.store.backends import Store, open_store
 
 POLICY_FILE, PROMPT_FILE = "holdgate.yaml", "prompt.yaml"
 JUDGE_FILE, JUDGE_LABELS, RULES_FILE = "judge.yaml", "judge-labels.jsonl", "rules.txt"
-NOT_SOURCE = {PROMPT_FILE, JUDGE_FILE, "train.jsonl", "dev.jsonl", "metric.py", RULES_FILE}
+METRIC_FILE = "metric.py"
+NOT_SOURCE = {PROMPT_FILE, JUDGE_FILE, "train.jsonl", "dev.jsonl", METRIC_FILE, RULES_FILE}
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,8 @@ class Task:
         path = self.folder / name
         if not path.resolve().is_relative_to(self.folder):
             raise InputError(f"{path} is a link that leads out of {self.folder}. Put a real file there.")
+        if name in (METRIC_FILE, JUDGE_FILE):
+            refuse_link(path)
         return path
 
     @property
@@ -122,12 +125,20 @@ class Task:
         return self.project.workspace / "tasks" / self.name
 
 
-def read_code(folder: Path) -> dict[str, bytes]:
-    """A folder's files by relative name. Links are left out, since one could lead anywhere."""
+def refuse_link(path: Path) -> None:
+    """For what decides a score. Left out, it would quietly give way to another scorer."""
+    if path.is_symlink():
+        raise InputError(f"{path} is a symbolic link, to {path.readlink()}. Put a copy there in its place.")
+
+
+def read_code(folder: Path, *, refuse_links: bool = False) -> dict[str, bytes]:
+    """A folder's files by relative name. Links are left out or refused, since one could lead anywhere."""
     code = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name != "__pycache__" and not name.startswith(".")]
-        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+        for path in (Path(parent, name) for name in (*folders, *names) if not name.startswith(".")):
+            if refuse_links:
+                refuse_link(path)
             if path.is_file() and not path.is_symlink():
                 code[path.relative_to(folder).as_posix()] = path.read_bytes()
     return dict(sorted(code.items()))

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from holdgate.artifact.outputs import ARRAYS
 from holdgate.project.strict_yaml import Strict, typed
 from holdgate.scorers.builtin import OF_ONE_FIELD
 
 _OWN_KEYS = ("scorer", "field", "name", "weight")
-_FIELD_TYPES = {"number": "number", "set_f1": "list"}
+_FIELD_TYPES = {"number": ("number",), "set_f1": ARRAYS}
 
 
 class _Options(Strict):
@@ -56,10 +57,11 @@ class MetricPart(_Options):
             [field] = output_types
         if (field or self.scorer in OF_ONE_FIELD) and field not in output_types:
             raise ValueError(f"the scorer {self.scorer} needs `field`, one of {list(output_types)}")
-        if (needed := _FIELD_TYPES.get(self.scorer)) and output_types[str(field)] != needed:
-            raise ValueError(f"the scorer {self.scorer} needs an output of type {needed}")
+        if (needed := _FIELD_TYPES.get(self.scorer)) and output_types[str(field)] not in needed:
+            raise ValueError(f"the scorer {self.scorer} needs an output of type {' or '.join(needed)}")
         name = self.name or self.field or self.scorer
-        return {"scorer": self.scorer, "field": field, "name": name, "weight": self.weight, "options": self.options}
+        part = {"scorer": self.scorer, "field": field, "name": name, "weight": self.weight, "options": self.options}
+        return part | {"types": output_types}
 
 
 def _as_parts(metric: Any) -> Any:

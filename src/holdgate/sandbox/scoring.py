@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from holdgate.errors import ScorerError
@@ -24,11 +25,11 @@ def assemble(specs: Sequence[dict[str, Any]], find: Find, stand_in: str | None =
     for spec in specs:
         scorer = spec["scorer"]
         if scorer in BUILTIN:
-            scoring = builtin(scorer, spec["field"], spec["options"])
+            scoring = builtin(scorer, spec["field"], spec["options"], spec["types"])
         elif found := find(scorer):
             scoring = _scoring(found[1])
         elif stand_in:
-            scoring = builtin(stand_in, None, {})
+            scoring = builtin(stand_in, None, {}, spec["types"])
         else:
             raise ScorerError(
                 f"The task names the metric {scorer!r}, which is neither built in ({', '.join(BUILTIN)}) "
@@ -39,15 +40,20 @@ def assemble(specs: Sequence[dict[str, Any]], find: Find, stand_in: str | None =
 
 
 def _scoring(function: Callable[..., Any]) -> Scoring:
-    names = list(inspect.signature(function).parameters)
-    if len(names) == 2 or "trace" in names:
+    """Its parameters' names tell a scorer of dicts, with or without `inputs`, from a DSPy metric."""
+    parameters = inspect.signature(function).parameters
+    kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+    names = [name for name, each in parameters.items() if each.kind in kinds]
+    takes_two = len(names) == 2 or "trace" in parameters
+    if takes_two and names[:2] != ["expected", "output"]:
         from holdgate.programs.metrics import call_dspy_metric
 
-        return lambda answer: call_dspy_metric(
-            function, answer.columns | answer.inputs | answer.expected, answer.output, answer.inputs
-        )
+        return partial(call_dspy_metric, function, as_dicts="trace" not in parameters and names[0] != "example")
 
     def scoring(answer: Answer) -> object:
-        return function(dict(answer.expected), dict(answer.output), dict(answer.inputs))
+        if not takes_two:
+            return function(dict(answer.expected), dict(answer.output), dict(answer.inputs))
+        trace = {"trace": None} if "trace" in parameters else {}
+        return function(dict(answer.expected), dict(answer.output), **trace)
 
     return scoring

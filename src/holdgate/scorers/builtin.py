@@ -4,28 +4,33 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from holdgate.artifact.outputs import Values, as_text
+from holdgate.scorers.sameness import canonical, holds, is_same, words
 from holdgate.scorers.score import Score
 
 
-def field_accuracy(expected: Values, output: Values, inputs: Values) -> Score:
+def field_accuracy(expected: Values, output: Values, types: Mapping[str, str]) -> Score:
     """The share of output fields that are right."""
-    parts = {name: float(output[name] == value) for name, value in expected.items()}
+    parts = {name: float(is_same(types[name], value, output[name])) for name, value in expected.items()}
     mistakes = [
-        f"{name} should be {as_text(expected[name])}, not {as_text(output[name])}."
+        f"{name} should be {in_words(types[name], expected[name])}, not {as_text(output[name])}."
         for name, right in parts.items()
         if not right
     ]
     return Score(sum(parts.values()) / len(parts), " ".join(mistakes) or "Correct.", parts)
 
 
-def exact(expected: Values, output: Values, inputs: Values) -> Score:
+def exact(expected: Values, output: Values, types: Mapping[str, str]) -> Score:
     """1 when every output field is right."""
-    score = field_accuracy(expected, output, inputs)
+    score = field_accuracy(expected, output, types)
     return Score(float(score.value == 1), score.feedback, score.parts)
+
+
+def in_words(kind: str, expected: Any) -> str:
+    return " or ".join(expected) if kind == "any-of" and expected else as_text(expected)
 
 
 def _verdict(is_right: bool, complaint: str) -> Score:
@@ -33,8 +38,11 @@ def _verdict(is_right: bool, complaint: str) -> Score:
 
 
 def contains(expected: Any, found: Any, text: str | None = None) -> Score:
-    wanted = [text] if text is not None else expected if isinstance(expected, list) else [expected]
-    missing = [as_text(each) for each in wanted if as_text(each).casefold() not in as_text(found).casefold()]
+    if text is not None:
+        return _verdict(holds(as_text(found), text), f"It should contain {text!r}.")
+    wanted, given = (each if isinstance(each, list) else [each] for each in (expected, found))
+    texts = [canonical(each) for each in given]
+    missing = [as_text(each) for each in wanted if not any(holds(text, canonical(each)) for text in texts)]
     return _verdict(not missing, f"It should contain {', '.join(map(repr, missing))}.")
 
 
@@ -68,17 +76,18 @@ def _f1(wanted: Counter[str], given: Counter[str]) -> Score:
 
 
 def token_f1(expected: Any, found: Any) -> Score:
-    return _f1(*(Counter(re.findall(r"\w+", as_text(each).casefold())) for each in (expected, found)))
+    texts = canonical(expected), canonical(found)
+    return _f1(*(Counter(words(text) or [text]) for text in texts))
 
 
 def set_f1(expected: Any, found: Any) -> Score:
-    return _f1(*(Counter(sorted({as_text(item).strip().casefold() for item in each})) for each in (expected, found)))
+    return _f1(*(Counter(sorted(set(map(canonical, each)))) for each in (expected, found)))
 
 
 def fuzzy(expected: Any, found: Any) -> Score:
     from rapidfuzz.distance import Indel
 
-    likeness = Indel.normalized_similarity(as_text(expected).casefold(), as_text(found).casefold())
+    likeness = Indel.normalized_similarity(canonical(expected), canonical(found))
     return Score(
         likeness, "Correct." if likeness == 1 else f"It is {likeness:.0%} like the answer, {as_text(expected)}."
     )

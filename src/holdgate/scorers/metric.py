@@ -1,12 +1,13 @@
 """A task's metric: one scorer, or a weighted sum of named parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from holdgate.artifact.outputs import Values, as_text
-from holdgate.scorers.builtin import OF_ALL_FIELDS, OF_ONE_FIELD
+from holdgate.artifact.outputs import Values
+from holdgate.scorers.builtin import OF_ALL_FIELDS, OF_ONE_FIELD, in_words
 from holdgate.scorers.calling import blaming, checked
+from holdgate.scorers.sameness import distinct
 from holdgate.scorers.score import Score
 
 
@@ -58,23 +59,34 @@ class Metric:
         return Score(min(total, 1.0), feedback or "Correct.", {name: score.value for name, score in scores.items()})
 
 
-def builtin(scorer: str, name: str | None, options: Values) -> Scoring:
+def builtin(scorer: str, name: str | None, options: Values, types: Mapping[str, str]) -> Scoring:
     """`name` is the output field to score, if the scorer is given one."""
 
     def scoring(answer: Answer) -> Score:
         if scorer == "judge":
             return Score(*answer.judged or ())
         if scorer in OF_ALL_FIELDS:
-            return OF_ALL_FIELDS[scorer]({name: answer.expected[name]} if name else answer.expected, answer.output, {})
+            expected = {name: answer.expected[name]} if name else answer.expected
+            return OF_ALL_FIELDS[scorer](expected, answer.output, types)
         assert name
-        expected, found = answer.expected[name], answer.output[name]
-        if found is None or (expected is None and needs_reference(scorer, options)):
-            return Score(
-                found == expected, "Correct." if found == expected else f"{name} should be {as_text(expected)}."
-            )
-        return OF_ONE_FIELD[scorer](expected, found, **options)
+        return _of_one_field(scorer, options, name, types[name], answer)
 
     return scoring
+
+
+def _of_one_field(scorer: str, options: Values, name: str, kind: str, answer: Answer) -> Score:
+    expected, found = answer.expected[name], answer.output[name]
+    if found is not None and not needs_reference(scorer, options):
+        return OF_ONE_FIELD[scorer](expected, found, **options)
+    wrong = Score(0, f"{name} should be {in_words(kind, expected)}.")
+    if found is None or expected is None:
+        return Score(1, "Correct.") if found == expected else wrong
+    if kind == "set":
+        expected, found = distinct(expected), distinct(found)
+    references = expected if kind == "any-of" else [expected]
+    best = max((OF_ONE_FIELD[scorer](each, found, **options) for each in references), key=lambda score: score.value)
+    # Another label is another answer, even if it holds this one's words, as `not safe` holds `safe`.
+    return wrong if kind == "enum" and found != expected and best.value == 1 else best
 
 
 def needs_reference(scorer: str, options: Values) -> bool:

@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
 
 from holdgate.artifact.outputs import Values
+from holdgate.artifact.reading import answer_start
 from holdgate.errors import HoldgateError, InputError, UnavailableError
 from holdgate.models.budget import Budget
 from holdgate.models.endpoint import Endpoint, Endpoints
@@ -17,6 +20,7 @@ from holdgate.project.layout import Project
 from holdgate.serve.client import Client
 from holdgate.serve.prompt import Prompt
 from holdgate.server.requests import inputs_of_chat, member
+from holdgate.server.thoughts import Thoughts
 from holdgate.watch.outcomes import outcomes_of
 
 PROMPT = web.RequestKey("prompt", Prompt)
@@ -33,6 +37,7 @@ class Routes:
         self.budget = Budget()
         self.loaded: set[str] = set()
         self._endpoint_of: dict[str, Endpoint] = {}
+        self._thoughts = Thoughts()
         self._outcomes = outcomes_of(project) if project.policy.outcomes.record else None
 
     async def load_tasks(self) -> None:
@@ -73,8 +78,10 @@ class Routes:
         headers = {"X-Holdgate-Id": self._outcomes.record(prompt, **inputs)} if self._outcomes else {}
         if body.get("stream"):
             options = {"stream_options": {"include_usage": True}} if body.get("stream_options") else {}
-            return await self._stream(request, endpoint, upstream | options, headers)
-        completion = completion_of(await endpoint.call(upstream, self.budget))
+            chunks = self._thoughts.left_out(prompt.content, endpoint.stream(upstream | options, self.budget))
+            return await self._stream(request, chunks, headers)
+        reply = await endpoint.call(upstream, self.budget)
+        completion = completion_of(replace(reply, text=reply.text[answer_start(reply.text) :]))
         return web.json_response(
             completion | {"holdgate": {"version": prompt.version, "digest": prompt.digest}}, headers=headers
         )
@@ -119,12 +126,12 @@ class Routes:
         return self._endpoint_of[prompt.digest]
 
     async def _stream(
-        self, request: web.Request, endpoint: Endpoint, upstream: Values, headers: dict[str, str]
+        self, request: web.Request, chunks: AsyncGenerator[bytes], headers: dict[str, str]
     ) -> web.StreamResponse:
         response = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache", **headers}
         )
-        async with aclosing(endpoint.stream(upstream, self.budget)) as chunks:
+        async with aclosing(chunks):
             try:
                 async for chunk in chunks:
                     if not response.prepared:  # until then, a failure can still be an HTTP status

@@ -1,0 +1,123 @@
+"""Reads an answer as a person would: past the thoughts, the quotes and the final stop.
+
+Nothing that can carry meaning is dropped, so -5 is never 5 and C++ is never C. Where two readings fit, there is none.
+"""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+THINK, THOUGHT = "<think>", "</think>"
+
+# Patterns are compiled on first use, so that they cost an app nothing at its start.
+_FENCED = r"(?s)```(?:[\w+-]*[ \t]*\r?\n(?!\s*```\Z)|json)?(.*)```"
+_WIDE_OR_NARROW = "[\uff01-\uffee]+"
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u201c\u201d\u201e\u2212\u2013\u3002\u3001", '\'\'"""--.,', "\u200b\ufeff")
+_PAIRS = ('""', "''", "``", "**", "«»", "「」", "『』", "《》")
+# A stop in any script, but not the dots of `cd ..`; an exclamation mark, but not the factorial in 5! or n!.
+_FINAL_STOP = r"(?:(?<=[^\s.])[.\u0964\u06d4\u0589\u1362]|(?<=[^\W\d]{2})!+|(?<=[^\x00-\x7f]|[*\"`])!+)\Z"
+_MOST_LAYERS = 12
+_LONGEST_NUMBER = 400
+_MONEY = "[$£¥€₩₪₫₱₴₹₺₽฿]"
+_AMOUNT = rf"([-+]?)(?:{_MONEY} ?)?([-+]?[\d.,' ]*\d)(?: ?{_MONEY})?"
+# Each way to group thousands, with its marks for groups and for decimals. 8.000 is 8, and 1,5 is in none of them.
+_GROUPINGS = (
+    (r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?|[1-9]\d?(,\d\d)+,\d{3}(\.\d+)?", ",", "."),
+    (r"[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,})", ".", ","),
+    (r"[1-9]\d{0,2}( \d{3})+([.,]\d+)?", " ", ","),
+    (r"[1-9]\d{0,2}('\d{3})+(\.\d+)?", "'", "."),
+)
+
+
+def json_in(text: str) -> Any:
+    """None unless it is JSON that can be written again: NaN and half characters cannot."""
+    try:
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return None
+    return value
+
+
+def answer_start(reply: str) -> int:
+    """Where the answer begins, after any thoughts that a server left in a reasoning model's reply.
+
+    Some chat templates write the opening tag themselves, so the reply has only the closing one.
+    """
+    if reply.lstrip().startswith(THINK):
+        return len(reply) - len(reply.partition(THOUGHT)[2].lstrip())
+    if THOUGHT not in reply or json_in(unfenced(reply.strip())) is not None:
+        return 0
+    for tag in re.finditer(rf"{THOUGHT}\s*", reply):
+        before, after = reply[: tag.start()], reply[tag.start() + len(THOUGHT) :]
+        if THINK in before:  # an answer that speaks of the tags
+            break
+        if not (before.endswith(("`", '"', "'")) and after.startswith(before[-1])):
+            return tag.end()
+    return 0
+
+
+def after_thinking(reply: str) -> str:
+    return reply[answer_start(reply) :].strip()
+
+
+def unfenced(text: str) -> str:
+    fenced = re.fullmatch(_FENCED, text) if text.startswith("```") else None
+    return fenced[1].strip() if fenced else text
+
+
+def fold(text: str) -> str:
+    """The same whatever the case, spacing, width, style of quotes, or way of composing an accent.
+
+    Not NFKC, which would make 10² into 102. Line breaks and indents stay, as in code they have a meaning.
+    """
+    if not text.isascii():
+        text = re.sub(_WIDE_OR_NARROW, lambda found: unicodedata.normalize("NFKC", found[0]), text)
+        text = unicodedata.normalize("NFD", text).translate(_PLAIN_MARKS)
+    lines = unicodedata.normalize("NFC", text.casefold().replace("i\u0307", "i")).strip().splitlines()
+    return "\n".join(line[: len(line) - len(line.lstrip())] + " ".join(line.split()) for line in lines if line.strip())
+
+
+def layers(text: str) -> Iterator[str]:
+    """The folded text, and what is left as each code fence, pair of quotes or stars, and final stop comes off."""
+    text = fold(text)
+    for _ in range(_MOST_LAYERS):
+        yield text
+        inner = unfenced(text)
+        if inner == text:
+            inner = text[1:-1].strip() if text[:1] + text[-1:] in _PAIRS else re.sub(_FINAL_STOP, "", text)
+        if inner in ("", text):
+            return
+        text = inner
+
+
+def bare(text: str) -> str:
+    *_, innermost = layers(text)
+    return innermost
+
+
+def plain_number(text: str) -> int | float | None:
+    if len(text) > _LONGEST_NUMBER or not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+        return None
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
+def written_number(text: str) -> int | float | None:
+    """A number in folded text, in any script's digits, with groups of thousands and a sign of money."""
+    if len(text) > _LONGEST_NUMBER:
+        return None
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)
+    amount = re.fullmatch(_AMOUNT, text)
+    if not amount:
+        return plain_number(text)
+    if re.search(r"€ ?-?\d{1,3}\.\d{3}$|^-?\d{1,3}\.\d{3} ?€", text):  # €8.000 may well be eight thousand
+        return None
+    signed = amount[1] + amount[2]
+    for pattern, group, point in _GROUPINGS:
+        if re.fullmatch(f"[-+]?(?:{pattern})", signed):
+            return plain_number(signed.replace(group, "").replace(point, "."))
+    return plain_number(signed)
