@@ -88,3 +88,15 @@ def test_adding_a_key_keeps_the_rest_and_its_comments(tmp_path, tasks):
 def test_any_text_survives_being_written(text):
     edited = Document("file", "demos: []\n\n# note\nother: 1\n").with_item(None, "demos", [{"text": text}])
     assert typed(Document("file", edited).data) == {"demos": [{"text": text}], "other": 1}
+
+
+@pytest.mark.parametrize("below", ["", "# below\n", "\n# below\n"])
+@pytest.mark.parametrize("old", ["old  # beside", "|  # beside\n  old", "[]  # beside", " # beside\n  - {a: 1}"])
+@pytest.mark.parametrize("new", ["new", "two\nlines", [{"text": "two\nlines"}]])
+def test_an_edit_keeps_comments_and_leaves_other_values_as_typed(old, below, new):
+    above, rest = "a: &x [no, 1.10, 0x1F, ~, 'on', 2020-13-45]  # a\n\n# above\n", f"{below}z:\n  - *x\n"
+    edited = Document("file", f"{above}key: {old}\n{rest}").with_item(None, "key", new)
+    assert edited.startswith(above)
+    assert edited.endswith(rest)
+    assert "# beside" in edited
+    assert typed(Document("file", edited).data)["key"] == new

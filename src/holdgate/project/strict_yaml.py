@@ -3,6 +3,7 @@
 import difflib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -61,8 +62,8 @@ class Document:
     def __post_init__(self) -> None:
         self._lines: dict[Key, int] = {}
         try:
-            self.root = yaml.compose(self.text, yaml.BaseLoader)
-            self.data = {} if self.root is None else self._unfold(self.root, ())
+            root = yaml.compose(self.text, yaml.BaseLoader)
+            self.data = {} if root is None else self._unfold(root, ())
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise InputError(f"{self.path}, line {line}: not valid YAML: {error.problem}") from None
@@ -123,46 +124,21 @@ class Document:
         return mapping
 
     def with_item(self, section: str | None, name: str, value: Any) -> str:
-        """The text with one key set, at the top or in a top-level section. Comments elsewhere stay."""
-        wanted = typed(self.data)
-        (wanted if section is None else _section(wanted, section))[name] = value
-        edited = self._edit(section, name, value)
-        try:
+        """The text with one key set, at the top or in a top-level section. Comments and other values stay."""
+        from ruamel.yaml.error import YAMLError  # only an edit pays for loading it
+
+        from holdgate.project.yaml_edit import merged
+
+        before, item = typed(self.data), {name: value}
+        wanted = before | ({section: (before.get(section) or {}) | item} if section else item)
+        text = self.text.replace("\r\n", "\n").removesuffix("\n") + "\n"
+        addition = dump({section: item} if section else item)
+        with suppress(InputError, YAMLError):
+            is_new = (section or name) not in before
+            edited = text + addition if is_new else merged(text, addition, into_section=bool(section))
             if typed(Document(self.path, edited).data) == wanted:
                 return edited
-        except InputError:
-            pass
         raise self.error([section or name], "cannot be edited in this style; write one key on each line")
-
-    def _edit(self, section: str | None, name: str, value: Any) -> str:
-        lines = [f"{line}\n" for line in self.text.replace("\r\n", "\n").removesuffix("\n").split("\n")]
-        top = {key.value: (key, node) for key, node in self.root.value} if self.root else {}
-        if (section or name) not in top:
-            return "".join(lines) + dump({section: {name: value}} if section else {name: value})
-        key, node = top[section or name]
-        start, end = key.start_mark.line, _last_line(node, lines) + 1
-        if section is None:
-            lines[start:end] = [dump({name: value})]
-        elif isinstance(node, yaml.MappingNode) and not node.flow_style:
-            indent = " " * node.start_mark.column
-            lines[end:end] = [f"{indent}{line}\n" for line in dump({name: value})[:-1].split("\n")]
-        else:
-            lines[start:end] = [dump({section: {**(typed(self.data[section]) or {}), name: value}})]
-        return "".join(lines)
-
-
-def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
-    section: dict[str, Any] = data.get(name) or {}
-    data[name] = section
-    return section
-
-
-def _last_line(node: yaml.Node, lines: list[str]) -> int:
-    """The last line of a value itself; a block's own end lies past the comments that follow it."""
-    while isinstance(node, yaml.CollectionNode) and not node.flow_style:
-        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-    end = node.end_mark
-    return min(len(lines) - 1, int(end.line) - (end.column == 0))
 
 
 def _keys_of(schema: type[Strict]) -> set[str]:
@@ -175,6 +151,9 @@ class _Dumper(yaml.SafeDumper):
         # Quote whatever `typed` would take for a number, such as 1e3, which YAML 1.1 leaves bare.
         style = "|" if "\n" in data else None if isinstance(typed(Unquoted(data)), str) else "'"
         if any(character in data for character in "\x85\u2028\u2029"):  # YAML folds these unless escaped
+            style = '"'
+        is_padded = data.isspace() or data.removesuffix("\n") != data.strip()
+        if style == "|" and is_padded:  # a block would take in the blank lines beside it
             style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
