@@ -44,7 +44,10 @@ KINDS = {binary: "binary", graded: "graded", skewed: "graded"}
 def false_passes(scores, count, tries, trials, margin=0.0):
     """The share of trials in which the first try passes, and in which any does, at the null's very edge."""
     rng = np.random.default_rng([count, tries, len(scores.__name__), ord(scores.__name__[0])])
-    designs = [Design(count, level_for(attempt, ALPHA), KINDS[scores], -margin) for attempt in range(1, tries + 1)]
+    designs = [
+        Design(count, level_for(attempt, ALPHA), KINDS[scores], -margin, attempt=attempt)
+        for attempt in range(1, tries + 1)
+    ]
     first = ever = 0
     for _ in range(trials):
         passes = (decide(design, scores(rng, count, -margin), rng).decision == "pass" for design in designs)

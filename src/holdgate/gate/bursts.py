@@ -12,7 +12,7 @@ from scipy.special import pdtrc, xlogy
 
 Flags = NDArray[np.bool_]
 
-LONG_RUN = 8  # blanks in a row that are a burst whatever surrounds them
+LONG_RUN = 8
 _FALSE_ALARMS = 0.003
 
 
@@ -20,15 +20,17 @@ def bursts(blank: Flags) -> Flags:
     """Of a prompt's calls in the order that they were made, the blank ones that lie in a burst."""
     if np.count_nonzero(blank) < 2:
         return np.zeros_like(blank)
-    runs = _run_lengths(blank)
-    shortest = 2 if _come_together(blank) else LONG_RUN
-    return (runs >= shortest) | (blank & _dense_stretch(blank))
+    in_burst = _dense_stretch(blank)
+    if _come_together(blank):
+        in_burst[1:] |= blank[:-1]
+        in_burst[:-1] |= blank[1:]
+    return blank & in_burst
 
 
-def _run_lengths(blank: Flags) -> NDArray[np.intp]:
-    """For each blank, how many stand in a row with it."""
-    run = np.cumsum(~blank)
-    return np.where(blank, np.bincount(run, blank).astype(np.intp)[run], 0)
+def under_way(blank: Flags) -> Flags:
+    """The last calls, if all or many of them are blank. That may be a burst whose end has not been seen."""
+    last = np.logical_and.accumulate(blank[::-1])[::-1]
+    return last & (last.all() or last.sum() >= LONG_RUN)
 
 
 def _come_together(blank: Flags) -> bool:

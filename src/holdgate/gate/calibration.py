@@ -54,9 +54,7 @@ def calibrate(
 ) -> list[Rates]:
     """`sizes` counts the absolute differences seen between two prompts; `attempt` is the next one's number."""
     rng = np.random.default_rng(0)
-    designs = [
-        replace(design, level=level_for(each, alpha), is_retry=each > 1) for each in range(attempt, attempt + TRIES)
-    ]
+    designs = [replace(design, level=level_for(each, alpha), attempt=each) for each in range(attempt, attempt + TRIES)]
 
     def rates(gain: float, tries: int, repeats: int) -> Rates:
         passed = higher = rows = 0

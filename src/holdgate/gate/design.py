@@ -12,7 +12,6 @@ NORMAL = NormalDist()
 POWER = 0.8
 USUAL_DISAGREEMENT = 0.2  # the share of rows that two prompts score differently, when nothing is known
 _LOOKS, _SHORTEST_STEP, _FIRST_LOOK = 25, 10, 20
-_RETRY_EXITS = (0.15, 0.4, 0.8, 1.0)
 # How much further from the null than a normal curve's the gain must be, found by simulation.
 _EXACT_TOLL, _BETTING_TOLL = 1.1, 1.22
 
@@ -29,7 +28,7 @@ class Design:
     kind: Kind
     null: float = 0.0  # the gain that must be exceeded: zero, or minus the margin
     stop_early: bool = True
-    is_retry: bool = False
+    attempt: int = 1
 
     @property
     def is_exact(self) -> bool:
@@ -55,11 +54,12 @@ class Design:
         """The looks at which a test may give up.
 
         Where it stops shows in the bill, and says how well the candidate did. One such figure is harmless, but on a
-        series of them a person could climb, so a retry has few.
+        series of them a person could climb, so later attempts have fewer.
         """
-        if not self.is_retry:
+        if self.attempt == 1:
             return set(self.looks)
-        return {next(look for look in self.looks if look >= share * self.total) for share in _RETRY_EXITS}
+        shares = (0.15, 0.4, 0.8, 1.0) if self.attempt <= 3 else (0.15, 0.5, 1.0)
+        return {next(look for look in self.looks if look >= share * self.total) for share in shares}
 
     @cached_property
     def critical_z(self) -> float:

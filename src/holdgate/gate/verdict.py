@@ -44,10 +44,10 @@ class Verdict:
         return replace(self, reason="The run could not finish.") if self.verdict == "invalid" else self
 
     def coarse(self) -> "Verdict":
-        """Rounded to about twice the figures' own noise, so that nobody can tune a candidate on a non-pass."""
+        """Rounded to two or three times the figures' own noise, so that nobody can tune a candidate on a non-pass."""
         if self.delta is None or self.interval is None:
             return self
-        steps = next((each for each in (100, 50, 20, 10) if each <= math.sqrt(self.observations)), 5)
+        steps = next((each for each in (100, 50, 20, 10) if each <= 0.8 * math.sqrt(self.observations)), 5)
         delta, (low, high) = round(self.delta * steps), self.interval
         # Around the rounded gain: ends that were rounded by themselves would tell where in its step the gain lies.
         reach = math.ceil(max(self.delta - low, high - self.delta) * steps + 0.5)

@@ -19,5 +19,5 @@ def design_for(task: TaskPolicy, rows: Sequence[Row], attempt: int, total: int =
         kind="graded" if is_averaged else declared,
         null=-policy.margin if policy.margin else 0.0,
         stop_early=policy.stop_early,
-        is_retry=attempt > 1,
+        attempt=attempt,
     )

@@ -71,11 +71,10 @@ class Runner:
         if side.blank_rows and not line.has_answers:
             unread = (index for index in range(len(self.rows)) if index not in side.marks)
             await self._mark_block(side, list(islice(unread, max(0, _ENOUGH_SILENCE - len(side.marks)))))
-        while side.blank_rows:
-            revisions = line.revisions
+        revisions = line.revisions
+        if side.blank_rows:
             await line.settle()
-            if line.revisions == revisions:
-                return
+        if line.revisions != revisions:
             await self._mark_block(side, sorted(side.blank_rows))  # from the cache, which now has the new replies
 
     async def _mark_block(self, side: Side, block: Sequence[int]) -> None:

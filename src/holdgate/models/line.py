@@ -5,12 +5,12 @@ provider's: it is asked again until it ends, and if it lasts, nothing of it is k
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
 
-from holdgate.gate.bursts import LONG_RUN, bursts
+from holdgate.gate.bursts import LONG_RUN, Flags, bursts, under_way
 from holdgate.models import endpoint as endpoints
 from holdgate.models.cache import Calls, Request, keyed
 from holdgate.models.endpoint import Endpoint
@@ -67,8 +67,10 @@ class Line:
     async def settle(self) -> None:
         """Ask again for every burst so far. Raises if one lasts."""
         async with self._settling:
-            while suspects := self._suspects():
+            suspects = self._suspects(under_way) | self._suspects(bursts)
+            while suspects:
                 await self._ask_again(suspects)
+                suspects = self._suspects(bursts)
 
     def forget_blanks(self) -> None:
         """So that the next run asks for them again, once their cause is mended."""
@@ -87,11 +89,8 @@ class Line:
                 self._fault = replies[key].fault or "the reply was empty"
         return replies
 
-    def _suspects(self) -> Calls:
-        if not self._blanks:
-            return {}
-        blank = np.fromiter(self._is_blank.values(), bool)
-        in_burst = bursts(blank) if self.has_answers else blank
+    def _suspects(self, find: Callable[[Flags], Flags]) -> Calls:
+        in_burst = find(np.fromiter(self._is_blank.values(), bool))
         return {key: self._blanks[key] for key, is_in in zip(self._is_blank, in_burst, strict=True) if is_in}
 
     async def _ask_again(self, suspects: Calls) -> None:
