@@ -255,6 +255,7 @@ def wordings(rng, n):
     [
         ("tags", some_tags, "set"),
         ("answers", wordings, "any-of"),
+        ("answers", lambda rng, n: repr(wordings(rng, n)), "any-of"),
         ("steps", some_tags, "list"),
         ("out", lambda rng, n: rng.sample(TAGS, 5), "list"),
         ("out", lambda rng, n: rng.choices(TAGS, k=4), "list"),
@@ -272,6 +273,15 @@ def test_add_names_the_type_that_it_chose_for_arrays(empty, name, make, kind):
 def test_add_asks_where_arrays_could_mean_several_things(empty, make):
     data = write_rows(empty.root.parent / "data.jsonl", array_rows("out", make))
     assert "--types out=any-of" in empty.refusal("add", TASK, "--data", data, "--inputs", "text", "--outputs", "out")
+
+
+@pytest.mark.parametrize("cell", ["['Oslo' 'Christiania']", '["Oslo", "Christiania"', [], [["Oslo"]], ["Oslo", ""]])
+def test_acceptable_answers_that_cannot_be_read_are_refused(empty, cell):
+    data = write_rows(empty.root.parent / "data.jsonl", array_rows("out", lambda rng, n: cell if n == 6 else ["Rome"]))
+    message = empty.refusal(
+        "add", TASK, "--data", data, "--inputs", "text", "--outputs", "out", "--types", "out=any-of"
+    )
+    assert "line 7: out: expected an answer, or a JSON array" in message
 
 
 @pytest.mark.parametrize("metric", ["exact", "contains", "token_f1", "fuzzy"])
@@ -424,7 +434,7 @@ def test_a_grader_gets_what_its_parameters_ask_for(team, source):
 @pytest.mark.parametrize(
     ("link", "target"),
     [
-        ("grader", "shared"),
+        ("grader", "compile/route"),
         ("grader", "gone"),
         ("grader/__init__.py", "shared/__init__.py"),
         ("grader/route.py", "shared/__init__.py"),
@@ -444,7 +454,14 @@ def test_a_linked_grader_is_refused_by_name(team, link, target):
         assert f"{path} is a symbolic link" in team.refusal(command, TASK)
 
 
-def test_so_is_a_linked_metric(team):
+def test_a_link_to_a_whole_grader_is_used(team):
+    (folder := team.root / "evals/heldout/grader").rename(team.root / "shared")
+    folder.symlink_to(team.root / "shared")
+    team.write_grader("def score(expected, output, inputs): return 0.5 * (expected == output)")
+    assert "grader.score gives a right answer 0.5" in team.text("doctor")
+
+
+def test_a_linked_metric_is_refused_by_name(team):
     (team.folder / "mine.py").write_text("def score(expected, output, inputs): return 0.5")
     (team.folder / "metric.py").symlink_to("mine.py")
     assert "metric.py is a symbolic link" in team.refusal("compile", TASK)

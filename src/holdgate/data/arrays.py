@@ -1,8 +1,10 @@
 """Works out what a column of arrays means, or asks: a wrong guess would make wrong answers right."""
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from holdgate.artifact.outputs import OutputType, as_text, json_in
@@ -18,6 +20,16 @@ MEANINGS = {
 _NAMED_FOR_ORDER = re.compile(r"(?<![a-z])(steps?|rank(ed|ing)?|sorted|ordered|sequence|path|route)(?![a-z])")
 _NAMED_FOR_LABELS = re.compile(r"(?<![a-z])(labels?|tags?|categor(y|ies)|topics?|intents?|genres?|classes)(?![a-z])")
 _MOSTLY = 0.8
+
+
+def read_python_lists(records: Sequence[Record], name: str) -> None:
+    """pandas saves a list as ['a', 'b']. Only that very form is taken: Python would read ['a' 'b'] as ['ab']."""
+    for record in records:
+        if isinstance(cell := record.cells.get(name), str) and cell.startswith("[") and "'" in cell:
+            with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+                items = ast.literal_eval(cell)
+                if repr(items) == cell and json_in(as_text(items)) == items:
+                    record.cells[name] = items
 
 
 def kind_of_arrays(records: Sequence[Record], name: str) -> OutputType | None:

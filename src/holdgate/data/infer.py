@@ -9,7 +9,7 @@ from typing import cast, get_args
 from holdgate.artifact.inputs import InputType, read_input
 from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank, json_in, label_key
 from holdgate.data import numbers
-from holdgate.data.arrays import kind_of_arrays
+from holdgate.data.arrays import MEANINGS, kind_of_arrays, read_python_lists
 from holdgate.data.rows import normalise
 from holdgate.data.table import Record
 from holdgate.errors import InputError
@@ -28,6 +28,8 @@ def infer_output(records: Sequence[Record], name: str, declared: OutputType | No
         blank = next(record for record in records if is_blank(record.cells.get(name)))
         raise InputError(f"{blank.place}: {name} is empty. Give the row its answer, or remove it.")
 
+    if declared in MEANINGS or (not declared and all(as_text(each.cells[name]).startswith("[") for each in filled)):
+        read_python_lists(filled, name)
     if declared in (None, "number"):
         numbers.read_decimal_commas(filled, name, is_number=bool(declared))
         numbers.refuse_a_total(filled, name)

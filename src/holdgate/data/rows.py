@@ -11,6 +11,7 @@ from pathlib import Path
 from holdgate.artifact.inputs import InputType, read_input
 from holdgate.artifact.outputs import Output, Outputs, Values, as_text, is_blank, json_in
 from holdgate.data import numbers
+from holdgate.data.arrays import MEANINGS, read_python_lists
 from holdgate.data.table import Record, read_table
 from holdgate.errors import InputError
 from holdgate.scorers.metric import Answer
@@ -136,6 +137,8 @@ class Fields:
             if output.type == "number":
                 numbers.read_decimal_commas(records, name, is_number=True)
                 numbers.refuse_a_total(records, name)
+            elif output.type in MEANINGS:
+                read_python_lists(records, name)
         return records
 
     def _row(self, record: Record, secret: bool) -> Row:
@@ -168,6 +171,7 @@ def _expected(output: Output, cell: object) -> object:
     answers = given if isinstance(given, list) else [cell]
     if not answers and output.optional:
         return None
-    if not answers or any(is_blank(each) or isinstance(each, list | dict) for each in answers):
+    is_broken_array = given is None and as_text(cell).lstrip().startswith(("['", '["'))
+    if is_broken_array or not answers or any(is_blank(each) or isinstance(each, list | dict) for each in answers):
         raise ValueError(f"expected an answer, or a JSON array of acceptable ones, found {as_text(cell)[:80]!r}")
     return {_ANY_OF: list(dict.fromkeys(map(output.read, answers)))}

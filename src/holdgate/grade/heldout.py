@@ -140,9 +140,11 @@ def _changed(what: object, task: Task) -> IntegrityError:
 def read_grader(task: Task) -> dict[str, bytes]:
     """The grader package, and the task's judge if it has one."""
     folder, judge = task.project.grader, [task.cases_file.with_name(name) for name in (JUDGE_FILE, JUDGE_LABELS)]
-    # Behind a link, the grader is out of its owners' review, and a copy of the project may lack it.
     for path in (folder, *judge):
-        refuse_link(path)
+        if not path.exists():  # a link that leads nowhere would pass for no grader at all
+            refuse_link(path)
+    if folder.resolve().is_relative_to(task.folder.parent):  # where the optimizer could read it
+        refuse_link(folder)
     if folder.is_file():  # as git checks a link out where it cannot make one
         raise InputError(f"{folder} is a file. Expected a folder, with the grader in its __init__.py.")
     package = {f"grader/{name}": data for name, data in read_code(folder, refuse_links=True).items()}

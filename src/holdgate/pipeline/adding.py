@@ -65,7 +65,7 @@ def add(project: Project, name: str, source: Source, progress: Progress) -> Adde
         if output.type in MEANINGS and column not in source.types:
             progress.note(
                 f"{column} has the type {output.type}: {MEANINGS[output.type]}. "
-                "If it is not, change it in holdgate.yaml to one of list, set and any-of."
+                "To change that, give it the type list, set or any-of in holdgate.yaml."
             )
     sides = _sides(fields.rows(records), fields.rows(given), fields.outputs, source)
 

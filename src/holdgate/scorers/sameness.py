@@ -4,8 +4,6 @@ import json
 from functools import cache
 from typing import Any
 
-import regex
-
 from holdgate.artifact.outputs import as_text
 from holdgate.artifact.reading import bare, fold, json_in, unfenced
 
@@ -23,7 +21,13 @@ _PIECE = rf"""(?xV1)
     | \X
 """
 _NEGATIONS = frozenset("不没沒未无無")  # joined to a Chinese word, as un- is to an English one
-_pattern = cache(regex.compile)
+
+
+@cache
+def _pattern(source: str) -> Any:
+    import regex  # not at the top: policy names the scorers, and `serve` reads policy without this library
+
+    return regex.compile(source)
 
 
 def canonical(value: Any) -> str:
