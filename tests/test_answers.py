@@ -180,6 +180,11 @@ def test_arrays_are_compared_by_structure():
     assert score("exact", "list", [{"a": 1, "b": 2}], [{"a": 2, "b": 1}]) == 0
 
 
+@pytest.mark.parametrize("metric", ["exact", "contains", "token_f1", "fuzzy"])
+def test_a_deeply_nested_reply_is_only_wrong(metric):
+    assert {score(metric, "text", "a", "[" * depth + "]" * depth) for depth in range(700, 1000, 20)} == {0}
+
+
 def chinese(count):
     rng = random.Random(0)
     return [["".join(chr(0x4E00 + rng.randrange(3000)) for _ in range(3)) for _ in range(2)] for _ in range(count)]
@@ -358,6 +363,11 @@ def judged(rubric, given):
         ("Mark it out of 20. Take off 5 for rudeness.", 15, 0.75, "0 to 20"),
         ("Give 100 if it is right and 0 otherwise.", 100, 1, "0 to 100"),
         ("90-100: excellent\n50-89: fair\n0-49: poor", 50, 0.5, "0 to 100"),
+        ("Score from 0 to 100 whether it is right.", 50, 0.5, "0 to 100"),
+        ("Bewerte von 0 bis 100 Punkten.", 50, 0.5, "0 to 100"),
+        ("Score 0% to 100%.", 50, 0.5, "0 to 100"),
+        ("Use a 1-5 Likert scale.", 3, 0.5, "1 to 5"),
+        ("It passes if it is polite, and otherwise it fails.", "pass", 1, '"fail"'),
         ("请按0到100分打分。", 90, 0.9, "0 to 100"),
         ("Rate it from 1 (poor) to 5 (excellent).", 5, 1, "1 to 5"),
         ("5 = right\n3 = partly right\n1 = wrong", 1, 0, "1 to 5"),
@@ -379,6 +389,8 @@ def test_a_rubric_is_read_on_its_own_scale(rubric, given, value, asked):
         "Is it the right queue?",
         "Give 8 to 10 only if it is under 60 words.\nGive 0 to 2 if it is empty.",
         "It should have 1 to 3 sentences, and 50-100 words. Give 0 if it fails to pass on the order number.",
+        "It should pass the order number on in 1-100 words, and never fail silently.",
+        "Give 0 to 1 for an empty one; 9 to 10 if it is right.",
         "Check these:\n1. Tone.\n2. Facts: refunds take 1-5 days.",
     ],
 )
@@ -387,7 +399,7 @@ def test_any_other_rubric_is_from_0_to_10(rubric):
 
 
 @pytest.mark.parametrize(
-    "rubric", ["Grade it from A to F.", "Rate tone 1-5, and facts 0-10.", "Give 3 if it is right."]
+    "rubric", ["Grade it from A to F.", "Rate tone 1-5, and facts 0-10.", "Give 0 to 2 for an empty one."]
 )
 def test_a_rubric_whose_scale_is_in_doubt_is_refused_before_any_call(team, rubric):
     (team.root.parent / "rubric.txt").write_text(rubric)

@@ -52,11 +52,11 @@ def answer_start(reply: str) -> int:
         return len(reply) - len(reply.partition(THOUGHT)[2].lstrip())
     if THOUGHT not in reply or json_in(unfenced(reply.strip())) is not None:
         return 0
-    for tag in re.finditer(rf"{THOUGHT}\s*", reply):
-        before, after = reply[: tag.start()], reply[tag.start() + len(THOUGHT) :]
-        if THINK in before:  # an answer that speaks of the tags
-            break
-        if not (before.endswith(("`", '"', "'")) and after.startswith(before[-1])):
+    before_any_opening = reply.partition(THINK)[0]  # with one further in, it is an answer that speaks of the tags
+    for tag in re.finditer(rf"{THOUGHT}\s*", before_any_opening):
+        before, after = (reply[at : at + 1] for at in (tag.start() - 1, tag.start() + len(THOUGHT)))
+        is_quoted = before == after and before in ("`", '"', "'")
+        if not is_quoted:
             return tag.end()
     return 0
 

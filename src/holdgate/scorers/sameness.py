@@ -7,7 +7,7 @@ from typing import Any
 from holdgate.artifact.outputs import as_text
 from holdgate.artifact.reading import bare, fold, json_in, unfenced
 
-_DEEPEST = 100
+_DEEPEST = 100  # more than a cell may have, and too little for a reply to exhaust the stack
 # Only a dictionary could find the words of these scripts, so each of their characters counts as one.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _KATAKANA = r"[\p{Katakana}\u30fc]"
@@ -44,11 +44,11 @@ def _structure_in(text: str) -> Any:
 
 
 def _plain(value: Any, depth: int) -> Any:
-    if value is None:
+    if value is None or not depth:
         return None
-    if isinstance(value, list) and depth:
+    if isinstance(value, list):
         return [_plain(each, depth - 1) for each in value]
-    if isinstance(value, dict) and depth:
+    if isinstance(value, dict):
         return {key: _plain(each, depth - 1) for key, each in value.items()}
     return bare(as_text(int(value) if isinstance(value, float) and value.is_integer() else value))
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from holdgate.artifact.outputs import BOOLEANS, as_text
 from holdgate.artifact.reading import bare, fold, plain_number
 
-_VERDICTS = BOOLEANS | {"pass": True, "fail": False}
+_VERDICTS = BOOLEANS | {"pass": True, "fail": False, "correct": True, "incorrect": False}
 _N = r"(?<![\d.,$-])(-?\d+(?:\.\d+)?)"
-_ASIDE = r"(?: ?\([^()]*\))?"  # as in `1 (poor) to 5 (good)`
+_ASIDE = r"%?(?: ?\([^()]*\))?"  # as in `1 (poor) to 5 (good)`
 _TO = r" ?(?:to|through|and|or|-|—|~|\.\.|a|à|bis|до|到|至|から) ?"
 _RANGE = rf"{_N}{_ASIDE}{_TO}(\d+(?:\.\d+)?)"
 _IF = r" ?(?:points? |分 ?)?(?:only )?(?:(?:if|when|unless|otherwise|means|is|for)\b|=)"
@@ -18,9 +18,12 @@ _END = (
     r"| (?:points?|stars?|scale|score|rating|where|with|based|according|on|by|how|depending|as|and|or|to)\b)"
 )
 _GIVE = r"\b(?:give|award|assign|score|rate|grade|mark|return|output|answer|reply)s?\b"
-_VERDICT_WORDS = (
-    r"\bpass\b.*\bfail\b(?! to)|\bfail\b(?! to).*\bpass\b|\b(?:yes\W*(?:or\W+)?no|true\W*(?:or\W+)?false)\b"
-)
+_PASS = r"\bpass(?:es(?= if| when| only))?\b(?! on\b| the (?!answer|reply|response))"
+_FAIL = r"\bfails?\b(?! to)"
+_EITHER = r"\b(?:yes\W*(?:or\W+)?no|true\W*(?:or\W+)?false|correct\W*(?:or\W+)?incorrect)\b"
+_VERDICT_WORDS = rf"{_PASS}.*{_FAIL}|{_FAIL}.*{_PASS}|{_EITHER}"
+_BAND = r"\d|\.\d| ?(?:points? )?(?:only )?(?:if|when|unless|otherwise|for an?)\b"
+_COUNTED = r" (?:word|character|sentence|paragraph|line|item|step|example|reason|day|hour|minute|error|mistake)"
 _LETTERS = r"\ba ?(?:to|through|-) ?[d-f]\b|\ba, b,? (?:or )?c\b|\bletter grade"
 _FIX = "Start it with a line such as `Scale: 0 to 10`, `Scale: 1 to 5` or `Scale: pass or fail`"
 
@@ -68,7 +71,7 @@ def scale_of(rubric: str) -> Scale:
     if not any(marks):
         return _PASS_OR_FAIL if re.search(_VERDICT_WORDS, text, re.DOTALL) else USUAL
     low, top = min(marks), max(marks)
-    if low >= 0 and 6 <= top <= 10:
+    if low >= 0 and 8 <= top <= 10:
         return USUAL
     if (low, top) in ((0, 1), (0, 5), (1, 5)) or (low >= 0 and top == 100):
         return Scale(low if top == 5 else 0, top)
@@ -84,9 +87,15 @@ def _between(low: float, top: float) -> Scale:
 
 def _stated(text: str) -> set[tuple[float, float]]:
     """Ranges that are given as the whole scale, unlike the band in `0 to 2 if it is empty`."""
-    ranges = re.findall(rf"{_RANGE}{_END}(?! ?(?:points? )?(?:only )?(?:if|when|unless|otherwise)\b)", text)
+    ranges = [
+        *re.findall(rf"{_RANGE}{_END}(?!{_BAND})", text),
+        *re.findall(rf"\b(?:score|rate|grade|scale)(?: it| of| from| between)* {_RANGE}(?!{_BAND}|{_COUNTED})", text),
+        *re.findall(rf"{_RANGE}(?:(?<=100)(?!{_BAND}|{_COUNTED})|(?= \w+ scale))", text),
+    ]
     stated = {(float(low), float(top)) for low, top in ranges if float(low) <= 1}
-    tops = re.findall(rf"(?:out of |满分|maximum (?:score )?(?:of|is) )(\d+){_END}|(\d+)-point scale", text)
+    tops = re.findall(
+        rf"(?:out of |up to (?=\d+ points)|满分|maximum (?:score )?(?:of|is) )(\d+){_END}|(\d+)-point scale", text
+    )
     return stated or {(0 if out_of else 1, float(out_of or points)) for out_of, points in tops}
 
 
