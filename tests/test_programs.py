@@ -145,14 +145,16 @@ def test_an_unparseable_reply_is_a_zero_and_no_second_request(team, provider):
     propose(team)
     verdict = team("gate", TASK, "--preview", expect=1)
     assert verdict["failures"]["candidate"] == {"unparseable": verdict["rows_used"]}
-    assert len(provider.requests) == verdict["rows_used"]  # both sides share their first step
+    asked = [json.dumps(request["messages"][-1]) for request in provider.requests]
+    rows = read_rows(team.folder / "dev.jsonl")
+    assert verdict["rows_used"] <= len(asked) == len(set(asked)) <= len(rows)  # both sides share their first step
 
 
 def test_the_runner_has_no_labels_and_cannot_print_its_inputs(team):
     peeking = f"open({str(team.cases)!r}).read()"
     (team.folder / "flow.py").write_text(TWO_STEPS.replace("return self", f"{peeking}\n        return self"))
     propose(team)
-    assert team("gate", TASK, expect=1)["verdict"] == "hold"
+    assert "PermissionError" in team.error("gate", TASK)
     team.configure(sandbox="off")
     assert team("gate", TASK)["verdict"] == "pass"
 

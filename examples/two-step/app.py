@@ -4,8 +4,6 @@ import os
 import sys
 from contextlib import ExitStack
 
-os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or DSPy downloads a price list
-
 from program import Triage
 
 from holdgate import Client

@@ -3,26 +3,32 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
+
+from pydantic import Field
 
 from holdgate.artifact.outputs import Values, read_outputs
+from holdgate.artifact.program import MAX_CALLS_A_ROW, NETWORK, OWN_ADAPTER, OWN_MODEL, is_broken
 from holdgate.artifact.version import Version
-from holdgate.errors import ParseError, ScorerError
+from holdgate.errors import ParseError, ScorerError, UnavailableError
 from holdgate.models.endpoint import Endpoint
 from holdgate.models.gateway import Gateway
-from holdgate.models.relay import Chosen, Route
+from holdgate.models.relay import LINKED_MEDIA, Chosen, Route
 from holdgate.models.reply import Reply
 from holdgate.project.strict_yaml import Strict
 from holdgate.sandbox.handle import Child
 from holdgate.sandbox.pool import Crew, Pool
 
-MAX_CALLS_A_ROW = 50
+_REFUSALS = (OWN_MODEL, OWN_ADAPTER, LINKED_MEDIA)
+_TRIAL_ROWS = 30
+_SAMPLES_APART = 1000  # a repeated request takes a sample's number that no row's first request has
 
 
 @dataclass(frozen=True, slots=True)
 class Answered:
     output: Values | None  # None if the reply could not be used
     reply: Reply  # for a program, the sum of the row's calls
+    crash: str = ""  # a program's traceback, and never on a secret row
 
 
 class Answerer(Protocol):
@@ -52,10 +58,16 @@ class _Prompt:
 class _Ask(Strict):
     row: int
     request: Chosen
+    repeat: Annotated[int, Field(ge=0, lt=MAX_CALLS_A_ROW)]
 
 
-class _Outputs(Strict):
-    outputs: list[dict[str, Any] | None]
+class _Row(Strict):
+    output: dict[str, Any] | None = None
+    crash: str
+
+
+class _Rows(Strict):
+    rows: list[_Row]
 
 
 @dataclass(frozen=True)
@@ -80,19 +92,21 @@ class _Program:
             if asked.get(ask.row, MAX_CALLS_A_ROW) >= MAX_CALLS_A_ROW:
                 return {"problem": f"more than {MAX_CALLS_A_ROW} calls for one row"}
             asked[ask.row] += 1
-            [reply] = await self.gateway.complete(
-                self.route.endpoint, [self.route.request(ask.request)], [samples[ask.row]]
-            )
+            sample = samples[ask.row] + ask.repeat * _SAMPLES_APART
+            [reply] = await self.gateway.complete(self.route.endpoint, [self.route.request(ask.request)], [sample])
             replies[ask.row].append(reply)
             return vars(reply) if reply.ending == "complete" else {"problem": reply.ending}
 
         try:
-            outputs = child.checked(_Outputs, await child.call({"rows": rows}, relay)).outputs
+            results = child.checked(_Rows, await child.call({"rows": rows}, relay)).rows
         except ScorerError as error:
             raise _without_quotes(error) if self.secret else error from None
-        if len(outputs) != len(rows):
+        if len(results) != len(rows):
             raise ScorerError("The runner did not give one answer for each row")
-        return [Answered(self._typed(output), _sum(replies[number])) for number, output in enumerate(outputs)]
+        return [
+            Answered(self._typed(each.output), _sum(replies[number]), "" if self.secret else each.crash)
+            for number, each in enumerate(results)
+        ]
 
     def _typed(self, output: Values | None) -> Values | None:
         try:
@@ -103,8 +117,8 @@ class _Program:
 
 def _without_quotes(error: ScorerError) -> ScorerError:
     """A candidate's code has seen held-out inputs, and could put them into any message that it sends."""
-    if "tried to use the network" in str(error):
-        return ScorerError("The program or one of its tools tried to use the network, and the runner has none")
+    if str(error) in (NETWORK, *_REFUSALS):
+        return ScorerError(str(error))
     return ScorerError("The runner failed or hung. `gate --preview` shows how")
 
 
@@ -119,14 +133,47 @@ def _sum(replies: list[Reply]) -> Reply:
     )
 
 
+@dataclass(frozen=True)
+class _Stopped:
+    """A runner that has ended already. It is reported like one that ends later, as a run that decided nothing."""
+
+    error: Exception
+
+    async def answer(self, inputs: Sequence[Values], samples: int) -> list[Answered]:
+        raise self.error
+
+
+async def _after_trial(program: _Program, rows: Sequence[Values]) -> Answerer:
+    """Raises if the program works on none of these rows. It has seen no secret yet, so it can be quoted."""
+    aloud = replace(program, secret=False)
+    try:
+        tried = await aloud.answer(rows[:1], 1)
+        if not any(each.output for each in tried):
+            tried += await aloud.answer(rows[1:_TRIAL_ROWS], 1)
+    except UnavailableError as error:
+        return _Stopped(error)
+    except ScorerError as error:
+        if str(error) in _REFUSALS:
+            raise
+        return _Stopped(ScorerError(f"The runner failed on a dev row. {error}"))
+    crashes = [each.crash for each in tried if each.crash]
+    if is_broken(len(crashes), sum(each.output is not None for each in tried), len(tried)):
+        raise ScorerError(f"The program failed on every one of the {len(tried)} dev rows tried.\n{crashes[0]}")
+    return program
+
+
 @asynccontextmanager
 async def answerer_for(
-    version: Version, endpoint: Endpoint, gateway: Gateway, crew: Crew, *, secret: bool
+    version: Version, endpoint: Endpoint, gateway: Gateway, crew: Crew, *, secret: bool, trial: Sequence[Values] = ()
 ) -> AsyncIterator[Answerer]:
+    """`trial` holds rows that are no secret, for a candidate's program to show that it runs at all.
+
+    A served program gets none: however broken, it must be there for a candidate to beat.
+    """
     if version.program is None:
         yield _Prompt(version, endpoint, gateway)
         return
     code = {name: text.encode() for name, text in version.program.files.items()}
     opening = {"entry": version.program.entry, "version": version.data.decode(), "threads": endpoint.concurrency}
     async with crew.pool("runner", "holdgate.grade.runner_worker", code, opening) as pool:
-        yield _Program(version, Route(endpoint, version.settings), gateway, pool, secret)
+        yield await _after_trial(_Program(version, Route(endpoint, version.settings), gateway, pool, secret), trial)

@@ -23,20 +23,21 @@ def main(channel: Channel, code: Path) -> None:
         return
     version = Version.load(job["version"].encode(), "the version")
     tuned = applying.with_texts(program, version)
-    running.watch_network()
+    running.watch_for_breaches()
     channel.send({"result": {}})
 
-    def answer(number: int, inputs: Values) -> Values | None:
-        return running.run(tuned, version, inputs, partial(_send, channel, number)).output
+    def answer(number: int, inputs: Values) -> dict[str, Any]:
+        ran = running.run(tuned, version, inputs, partial(_send, channel, number))
+        return {"output": ran.output, "crash": ran.crash}
 
     with ThreadPoolExecutor(job["threads"]) as pool:
         while True:
             rows = channel.receive()["rows"]
-            channel.send({"result": {"outputs": list(pool.map(answer, range(len(rows)), rows))}})
+            channel.send({"result": {"rows": list(pool.map(answer, range(len(rows)), rows))}})
 
 
-def _send(channel: Channel, number: int, request: dict[str, Any]) -> tuple[str, list[dict[str, Any]]]:
-    answer = channel.ask({"row": number, "request": request})
+def _send(channel: Channel, number: int, request: dict[str, Any], repeat: int) -> tuple[str, list[dict[str, Any]]]:
+    answer = channel.ask({"row": number, "request": request, "repeat": repeat})
     if "problem" in answer:
         raise ParseError(answer["problem"])
     return answer["text"], answer["tool_calls"]
@@ -47,6 +48,7 @@ def _describe(program: Any) -> dict[str, Any]:
     return {
         "dspy": installed("dspy"),
         "fields": applying.fields_of(program),
+        "with_own_model": [name for name, each in program.named_predictors() if each.lm is not None],
         "texts": {name: vars(text) for name, text in loading.texts_of(program).items()},
         "last_fields": {name: _describe_field(each) for name, each in signature.fields.items()},
     }

@@ -1,19 +1,27 @@
 """The part of a request that sandboxed code may choose. Model, endpoint and key are never among it."""
 
+import json
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from holdgate.models import catalog
+from holdgate.artifact.program import is_openai_compatible, with_chosen
+from holdgate.errors import ScorerError
 from holdgate.models.endpoint import Endpoint
 from holdgate.project.strict_yaml import Strict
+
+LINKED_MEDIA = (
+    "The program gave an image or file by its address, which holdgate would have to open for this model. "
+    "Give it as a `data:` URI"
+)
 
 
 class Chosen(Strict):
     messages: Annotated[list[dict[str, Any]], Field(min_length=1)]
     temperature: float | None = None
     top_p: float | None = None
+    top_k: int | None = None
     max_tokens: int | None = None
     max_completion_tokens: int | None = None
     stop: str | list[str] | None = None
@@ -36,6 +44,13 @@ class Route:
     settings: dict[str, Any]
 
     def request(self, chosen: Chosen) -> dict[str, Any]:
-        given = {name: value for name, value in vars(chosen).items() if value is not None}
-        replaced = catalog.REPLY_LIMITS if given.keys() & catalog.REPLY_LIMITS else ()
-        return {name: value for name, value in self.settings.items() if name not in replaced} | given
+        model = self.endpoint.model
+        if not is_openai_compatible(model.model, model.api_base) and any(map(_links_media, chosen.messages)):
+            raise ScorerError(LINKED_MEDIA)  # litellm would download it, from outside the sandbox
+        return with_chosen(self.settings, vars(chosen))
+
+
+def _links_media(message: dict[str, Any]) -> bool:
+    content = message.get("content")
+    parts = content if isinstance(content, list) else [content]
+    return any("://" in json.dumps(part) for part in parts if isinstance(part, dict) and part.get("type") != "text")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from holdgate import files
-from holdgate.artifact.program import MAX_SOURCE_BYTES, source_digest
+from holdgate.artifact.program import MAX_SOURCE_BYTES, OWN_MODEL, source_digest
 from holdgate.errors import InputError
 from holdgate.project.layout import NOT_SOURCE, read_code
 from holdgate.project.policy import OutputPolicy
@@ -25,6 +25,7 @@ class _Field(OutputPolicy):
 class Description(Strict):
     dspy: str
     fields: dict[str, dict[str, list[str]]]
+    with_own_model: list[str]
     texts: dict[str, _Text]
     last_fields: dict[str, _Field]
 
@@ -40,7 +41,9 @@ def source_in(folder: Path) -> dict[str, str]:
     return {name: files.decode(data, folder / name).replace("\r\n", "\n") for name, data in code.items()}
 
 
-def describe(entry: str, source: dict[str, str], rules: Rules) -> Description:
+def describe(entry: str, source: dict[str, str], rules: Rules, *, to_run: bool = True) -> Description:
+    """Without `to_run`, only the program's texts are wanted, so its models do not matter."""
+
     async def ask() -> Description:
         code = {name: text.encode() for name, text in source.items()}
         async with launch("runner", "holdgate.grade.runner_worker", code, rules) as child:
@@ -49,4 +52,6 @@ def describe(entry: str, source: dict[str, str], rules: Rules) -> Description:
     key = entry, source_digest(source)
     if key not in _described:
         _described[key] = asyncio.run(ask())
+    if to_run and (names := _described[key].with_own_model):
+        raise InputError(f"{entry}, predictor {', '.join(names)}: {OWN_MODEL}.")
     return _described[key]

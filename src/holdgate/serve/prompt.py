@@ -39,7 +39,7 @@ class Prompt:
     def apply(self, program: Any, *, strict: bool = True, **connection: Any) -> Any:
         """A copy of the app's DSPy program with this version's texts, model and adapter; or an InputError.
 
-        `connection` goes to `dspy.LM`, as in `api_base=...`. Without `strict`, the program's source and the
+        `connection` is as for `dspy.LM`, as in `api_base=...`. Without `strict`, the program's source and the
         dspy version may differ from those that were graded, as long as predictors and fields match by name.
         """
         from holdgate.programs.applying import apply
