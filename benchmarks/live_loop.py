@@ -22,7 +22,7 @@ from tables import table
 
 from holdgate import Client, clock
 from holdgate.cli import main
-from holdgate.gate.anytime import Wealth
+from holdgate.watch.evidence import Evidence, Scored
 
 # Right answers out of 100 in each period. The candidate wins the first by 4 points, and loses each later one by 2.
 CONTROL = [70, 72, 69, 71, 70, 73, 70, 71]
@@ -133,14 +133,20 @@ def _inflate(entry):
     )
 
 
-def caught_after(gain, streams, length=5000, batch=10):
-    """For each stream, the outcomes after which a rollback came, or infinity."""
+def caught_after(gain, streams, length=5000, batch=10, history=0):
+    """For each stream, the outcomes after which a rollback came, or infinity. `history` were 10 points ahead before."""
     rng, results = np.random.default_rng(round(1000 * abs(gain))), []
+
+    def watched(evidence, differences):
+        labels = rng.choice(["a", "b", "c"], len(differences)).tolist()
+        scored = [Scored(0, *each) for each in zip(labels, differences.tolist(), strict=True)]
+        return evidence.expecting(labels).with_more(scored, 0)
+
     for _ in range(streams):
-        wealth, losses, seen = Wealth(), -binary(rng, length, gain), 0
-        while seen < length and not wealth.ever_reached(ALPHA):
-            wealth, seen = wealth.after(losses[seen : seen + batch], 0), seen + batch
-        results.append(seen if wealth.ever_reached(ALPHA) else np.inf)
+        evidence, seen = watched(Evidence(0, usual=dict.fromkeys("abc", 56)), binary(rng, history, 0.1)), 0
+        while seen < length and not evidence.has_lost(ALPHA):
+            evidence, seen = watched(evidence, binary(rng, batch, gain)), seen + batch
+        results.append(seen if evidence.has_lost(ALPHA) else np.inf)
     return np.array(results)
 
 
@@ -164,9 +170,11 @@ if __name__ == "__main__":
             ["Policy", "Periods that serve the candidate", "Points against the control", "holdgate's last word"], rows
         )
     )
-    equal, worse = caught_after(0, 2000), caught_after(-0.1, 2000)
-    print(f"An equal version is rolled back in {np.isfinite(equal).mean():.2%} of 2,000 streams of 5,000 outcomes.")
-    print(
-        f"A 10-point loss is caught in {np.isfinite(worse).mean():.1%}, "
-        f"after a median of {np.median(worse):.0f} outcomes."
-    )
+    equal = np.isfinite(caught_after(0, 2000, length=10_000, batch=100)).mean()
+    print(f"An equal version is rolled back in {equal:.2%} of 2,000 streams of 10,000 outcomes.")
+    for history in (0, 10_000):
+        worse = caught_after(-0.1, 1000, history=history)
+        print(
+            f"After {history:,} good outcomes, a 10-point loss is caught in {np.isfinite(worse).mean():.1%}, "
+            f"after a median of {np.median(worse):.0f} outcomes, and {np.mean(worse < 600):.1%} in under 600."
+        )

@@ -9,17 +9,12 @@ from typing import Literal
 from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.version import Text, Version, variables
 from holdgate.data.rows import Row, normalise
+from holdgate.gate.personal import EMAIL, SECRET, is_personal, personal_numbers
 
 Freedom = Literal["frozen", "bounded", "free"]
 
 BOUND = 6000
 _SHORTEST_PASTE, _ENOUGH_OF_A_ROW = 20, 200
-_EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[A-Za-z]{2,24}")
-_SECRET = re.compile(
-    r"\b(?:(?:sk|rk|xox[a-z]|glpat)[-_][\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_\w{30,}|AKIA[A-Z0-9]{16}"
-    r"|AIza[\w-]{30,}|eyJ[\w-]{10,500}\.[\w-]{10,}|holdgate-secret-key-\S+|AGE-SECRET-KEY-\w+|Bearer [\w.=-]{24,})"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----|://[^\s/:@]{1,64}:[^\s/@]{1,128}@"
-)
 _SINGLE_BRACES = re.compile(r"\{([A-Za-z_][\w.]*)\}")
 
 
@@ -33,8 +28,7 @@ class Breach:
 
 def is_publishable(demo: Values) -> bool:
     """Whether a row may be picked as a demo, and so be published to every app."""
-    text = " ".join(map(as_text, demo.values()))
-    return not (_SECRET.search(text) or ("@" in text and _EMAIL.search(text)))
+    return not is_personal(demo)
 
 
 def prose_of(version: Version) -> str:
@@ -99,9 +93,11 @@ class TextRules:
         demos = as_text(new_demos(candidate, self._accepted))
         if self.pastes_a_row(text):
             yield Breach("pasted-row", "the instructions hold a training row; show it as a demo instead")
-        if any(found not in self._known for found in _EMAIL.findall(text)):
+        if any(found not in self._known for found in EMAIL.findall(text)):
             yield Breach("e-mail", "the instructions hold an e-mail address; if it belongs, put it in an invariant")
-        if any(found not in self._known for found in _SECRET.findall(f"{prose_of(candidate)}\n{demos}")):
+        if set(personal_numbers(text)) - set(personal_numbers(f"{self._known}\n{prose_of(self._written)}")):
+            yield Breach("personal", "the instructions hold a card, bank or phone number that no person wrote there")
+        if any(found not in self._known for found in SECRET.findall(f"{prose_of(candidate)}\n{demos}")):
             yield Breach("secret", "the prompt holds what looks like a key or password")
 
 

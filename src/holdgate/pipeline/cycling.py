@@ -23,6 +23,7 @@ from holdgate.report.progress import Progress
 from holdgate.report.summary import gain_in_words
 from holdgate.store.history import History
 from holdgate.watch.evidence import Evidence, is_ready
+from holdgate.watch.outcomes import Book
 
 State = Literal["idle", "published", "waiting", "rejected", "out of scope", "failed"]
 
@@ -72,11 +73,12 @@ class _Cycle:
     def run(self) -> None:
         task, result, history = self._task, self._result, self._history()
         history.require_served()
-        done = turns.last(history)
-        signals = learn(task, history, done["read_to"], self._progress)
-        result.signals, result.calls = asdict(signals), signals.calls
+        done, book = turns.last(history), Book(task)
+        signals = learn(task, history, book, self._progress)
+        result.signals = {name: value for name, value in asdict(signals).items() if name != "read"}
+        result.calls = signals.calls
         # Before anything new is tried, so that a loss is rolled back even if the rest fails.
-        watched = Watch(task, self._progress).run()
+        watched = Watch(task, self._progress, book).run()
         result.watch, result.calls = asdict(watched), result.calls + watched.calls
         if watched.shadow and watched.shadow.state == "ended":
             self._end("rejected", watched.shadow.words)
@@ -89,7 +91,7 @@ class _Cycle:
                 "out of scope",
                 f"{signals.unusable} corrections do not fit the task's fields, so no prompt can meet them.",
             )
-        if (signals.read_to, inputs) != (done["read_to"], done["inputs"]):
+        if signals.read or inputs != done["inputs"]:
             turns.note(self._history(), signals, inputs, result.state, result.candidate)
 
     def _history(self) -> History:

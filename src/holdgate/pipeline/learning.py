@@ -1,6 +1,6 @@
 """Turns new outcomes into training and dev rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from holdgate import files
 from holdgate.data.rows import Row
@@ -13,6 +13,7 @@ from holdgate.project.layout import Task
 from holdgate.report.progress import Progress
 from holdgate.store.history import History
 from holdgate.watch.outcomes import Book
+from holdgate.watch.reading import Reading, keys_of
 from holdgate.watch.signals import offered
 
 _DEV_SHARE = 0.3
@@ -20,29 +21,43 @@ _DEV_SHARE = 0.3
 
 @dataclass(frozen=True)
 class Signals:
-    read_to: str
+    read_to: str  # see `Reading`
     corrections: int = 0
     failures: int = 0
     successes: int = 0
     unusable: int = 0  # corrections that do not fit the task's fields
     calls: int = 0
+    kept_back: int = 0  # outcomes that hold personal data
+    read: str = ""
 
 
-def learn(task: Task, history: History, read_to: str, progress: Progress) -> Signals:
-    book = Book(task)
-    new = offered(book, read_to, task.project.policy.outcomes.train_share)
+def learn(task: Task, history: History, book: Book, progress: Progress) -> Signals:
+    reading, served = Reading(history.of_kind("cycle")), history.require_served()
+    is_watched = bool(history.shadow) or history.numbered(served.body["version"]).kind != "baseline"
+    new = offered(book, reading, task.project.policy.outcomes, served.at if is_watched else None)
+    signals = Signals(reading.read_to, unusable=new.unusable, kept_back=new.kept_back, read=keys_of(new.read))
+    if new.kept_back:
+        progress.note(
+            f"{task.name}: {new.kept_back} outcomes were kept back from the training rows, as they hold a card, bank "
+            "or phone number, an e-mail address or a secret. To take them, set `outcomes.publish_personal: true`."
+        )
     if not new.corrections and not new.sampled:
-        return Signals(new.read_to, unusable=new.unusable)
+        return signals
     heldout = HeldOut.locked(task)
     bench = Bench(task, history, heldout.grader, progress, secret=True)
-    side = bench.side_of(history.require_served())
+    side = bench.side_of(served)
     corrections, sampled = apart_from(new.corrections, heldout.rows), apart_from(new.sampled, heldout.rows)
-    book.claim([*corrections, *sampled], "training")
+    book.claim(sampled, "training", corrections)
+    corrected = {row.fingerprint for row in corrections}
+    sampled = [row for row in sampled if row.fingerprint not in corrected]
     scored = [(row, each[0]) for row, each in zip(sampled, bench.replay([side], sampled), strict=True) if each]
     failures = [row for row, score in scored if score < 1]
     successes = [row for row, score in scored if score == 1 and row.fingerprint in new.repeated]
-    _add_rows(task, [*corrections, *failures, *successes])
-    return Signals(new.read_to, len(corrections), len(failures), len(successes), new.unusable, bench.budget.usage.calls)
+    learned, known = [*corrections, *failures, *successes], {row.text for row in state.visible_rows(task)}
+    book.note_learned([row for row in learned if row.text not in known], len(history.entries))
+    _add_rows(task, learned)
+    calls = bench.budget.usage.calls
+    return replace(signals, corrections=len(corrections), failures=len(failures), successes=len(successes), calls=calls)
 
 
 def _add_rows(task: Task, new: list[Row]) -> None:

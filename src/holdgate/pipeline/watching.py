@@ -1,7 +1,9 @@
 """`watch`: replays later outcomes on the served version and its frozen control, and on any shadow."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from holdgate.grade.heldout import HeldOut
 from holdgate.pipeline import publishing, state
@@ -9,13 +11,18 @@ from holdgate.pipeline.bench import Bench
 from holdgate.project.layout import Task
 from holdgate.report.progress import Progress
 from holdgate.store.log import Entry
-from holdgate.watch.evidence import Evidence, is_ready, new_evidence, period_of
+from holdgate.watch.evidence import LASTING, Evidence, Scored, is_ready
 from holdgate.watch.outcomes import Book
+from holdgate.watch.reading import Reading, keys_of
+from holdgate.watch.selection import Labels, Observation, new_observations, period_of
+
+State = Literal["no control", "holding", "rolled back", "accruing", "ready", "ended"]
+_CHUNK = 2000  # observations replayed between two entries, which is the most that a failed run loses
 
 
 @dataclass(frozen=True)
 class Finding:
-    state: Literal["no control", "holding", "rolled back", "accruing", "ready", "ended"]
+    state: State
     words: str
     outcomes: int = 0
     left_out: int = 0
@@ -31,10 +38,10 @@ class Watched:
 
 
 class Watch:
-    def __init__(self, task: Task, progress: Progress) -> None:
+    def __init__(self, task: Task, progress: Progress, book: Book | None = None) -> None:
         self._task, self._progress, self._calls = task, progress, 0
         self._grader_files = HeldOut.locked(task).grader
-        self._history, self._book = state.history_of(task), Book(task)
+        self._history, self._book = state.history_of(task), book or Book(task)
 
     def run(self) -> Watched:
         served = self._watch_served()
@@ -53,9 +60,17 @@ class Watch:
             )
         evidence = self._gather(served, control, published.body.get("margin") or 0)
         names = f"Version {served.body['version']}", f"version {control.body['version']}"
-        if not evidence.behind.ever_reached(self._task.policy.gate.alpha):
-            lack = " No sampled outcomes have come in since it was served." * (not evidence.count)
-            return _finding("holding", f"{names[0]} has not lost to {names[1]}.{lack}", evidence)
+        alpha = self._task.policy.gate.alpha
+        if not evidence.has_lost(alpha):
+            words = f"{names[0]} has not lost to {names[1]}."
+            if not evidence.count:
+                words += " No sampled outcomes have come in since it was served."
+            elif evidence.seems_to_lose(alpha):
+                words += (
+                    " It is behind on the newest outcomes, but their mix of labels may be the cause, as with part of"
+                    f" a sorted file. They count in full when the rest comes, or that mix lasts {LASTING} periods."
+                )
+            return _finding("holding", words, evidence)
         reason = f"{names[0]} lost to {names[1]} on {evidence.count} later outcomes."
         # This history was read before the evidence, so a promotion made since then wins the race.
         publishing.serve_again(
@@ -68,7 +83,7 @@ class Watch:
         evidence = self._gather(shadow, history.require_served(), shadow.body.get("margin") or 0)
         if is_ready(self._task, history, shadow):
             return _finding("ready", "The shadow has beaten the served version on later outcomes.", evidence)
-        has_lost = evidence.behind.ever_reached(policy.gate.alpha)
+        has_lost = evidence.has_lost(policy.gate.alpha)
         if has_lost or len(evidence.periods) >= policy.shadow.max_periods:
             reason = f"The shadow {'lost to' if has_lost else 'did not beat'} the served version on later outcomes."
             history.append("shadow-ended", {"digest": shadow.body["digest"], "reason": reason}, history.signer("gate"))
@@ -81,27 +96,38 @@ class Watch:
 
     def _gather(self, subject: Entry, against: Entry, margin: float) -> Evidence:
         task, history = self._task, self._history
-        evidence = Evidence.about(history, subject)
-        trained_on = {row.text for row in state.visible_rows(task)}
-        outcomes, unusable, read_to = new_evidence(self._book, subject, evidence.read_to, trained_on)
-        if read_to == evidence.read_to:
+        evidence, visible = Evidence.about(history, subject), state.visible_rows(task)
+        reading = Reading([each for each in history.of_kind("watch") if each.body["subject"] == subject.position])
+        observations = new_observations(self._book, subject, history.require_served(), reading, visible)
+        if not observations:
             return evidence
-        signer, bench = history.signer("gate"), Bench(task, history, self._grader_files, self._progress, secret=True)
-        rows = [outcome.row for outcome in outcomes if outcome.row]
-        sides = [bench.side_of(entry) for entry in (subject, against)]
-        self._book.claim(rows, "evidence")
-        scores = bench.replay(sides, rows)
-        self._calls += bench.budget.usage.calls
-        hours = task.policy.shadow.period_hours
-        scored = [
-            (period_of(each, subject, hours), pair[0] - pair[1])
-            for each, pair in zip(outcomes, scores, strict=True)
-            if pair
-        ]
-        evidence = evidence.with_more(scored, unusable + scores.count(None), read_to, margin)
-        history.append("watch", evidence.body, signer)
+        signer, labels = history.signer("gate"), Labels(task.outputs, visible)
+        evidence = replace(evidence, margin=margin, usual=evidence.usual or dict(Counter(map(labels.of, visible))))
+        self._book.claim((each.row for each in observations if each.row), "evidence")
+        hours, by_arrival = task.policy.shadow.period_hours, defaultdict(list)
+        for each in observations:
+            by_arrival[period_of(each.outcome.received, subject, hours)].append(each)
+        for arrival, arrived in sorted(by_arrival.items()):
+            if coming := [labels.of(each.row) for each in arrived if each.row]:
+                evidence = evidence.expecting(coming)
+            for start in range(0, len(arrived), _CHUNK):
+                chunk = arrived[start : start + _CHUNK]
+                scored = self._replay(chunk, subject, against, labels)
+                left_out = sum(bool(each.row or not each.outcome.row) for each in chunk) - len(scored)
+                evidence = replace(evidence.with_more(scored, arrival), left_out=evidence.left_out + left_out)
+                read = keys_of(outcome for each in chunk for outcome in each.members)
+                history.append("watch", evidence.body | {"read": read}, signer)
         return evidence
 
+    def _replay(self, chunk: Sequence[Observation], subject: Entry, against: Entry, labels: Labels) -> list[Scored]:
+        hours = self._task.policy.shadow.period_hours
+        chosen = [(period_of(each.outcome.at, subject, hours), each.row) for each in chunk if each.row]
+        bench = Bench(self._task, self._history, self._grader_files, self._progress, secret=True)
+        scores = bench.replay([bench.side_of(subject), bench.side_of(against)], [row for _, row in chosen])
+        self._calls += bench.budget.usage.calls
+        pairs = zip(chosen, scores, strict=True)
+        return [Scored(period, labels.of(row), pair[0] - pair[1]) for (period, row), pair in pairs if pair]
 
-def _finding(state_now: Any, words: str, evidence: Evidence) -> Finding:
+
+def _finding(state_now: State, words: str, evidence: Evidence) -> Finding:
     return Finding(state_now, words, evidence.count, evidence.left_out, evidence.gain)

@@ -59,15 +59,25 @@ class Outcomes:
 
     def read(self, task: str) -> Iterator[Line]:
         self.purge(task)
-        for path in sorted(self.folder(task).glob("????-??-??.jsonl")):
+        for path in self._days(task):
             yield from lines_of(path)
 
     def purge(self, task: str) -> None:
         days = self.days_by_policy() if self._keep_days is None else self._keep_days
         oldest = (clock.now() - timedelta(days=days)).date().isoformat()
-        for path in self.folder(task).glob("????-??-??.jsonl"):
+        for path in self._days(task):
             if path.stem < oldest:
                 path.unlink(missing_ok=True)
+
+    def _days(self, task: str) -> list[Path]:
+        """Not by `glob`, which takes a folder that cannot be read for an empty one."""
+        folder = self.folder(task)
+        try:
+            return sorted(path for path in folder.iterdir() if path.match("????-??-??.jsonl"))
+        except FileNotFoundError:
+            if any(path.is_symlink() and not path.exists() for path in (folder, *folder.parents)):
+                raise
+            return []
 
     def days_by_policy(self) -> int:
         """As the project last told this folder. An app has no holdgate.yaml, and must not delete what that keeps."""

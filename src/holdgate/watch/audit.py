@@ -1,6 +1,9 @@
 """Grades the improver itself: do its promotions hold up later more often than coin tosses would?"""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from holdgate.store.history import History
 from holdgate.store.log import Entry
@@ -11,23 +14,15 @@ ODDS, ENOUGH, LEAST_IN_A_WINDOW = 20, 12, 20
 
 
 def audit(histories: list[History]) -> dict[str, Any]:
-    """By Wald's sequential likelihood ratio, so the answer may be asked for at any time."""
-    promotions = [
-        (history, entry)
-        for history in histories
-        for entry in history.of_kind("promote")
-        if entry.body["goal"] == "better"
-    ]
+    """`real` needs two things: promotions that mostly held, and a test that is valid however often it is asked."""
+    promotions = [(history, entry) for history in histories for entry in _promotions(history)]
     results = [result for history, entry in promotions if (result := _held(history, entry)) is not None]
     held, failed = sum(results), len(results) - sum(results)
     odds = (HOPED / CHANCE) ** held * ((1 - HOPED) / (1 - CHANCE)) ** failed
-    answer = (
-        "real"
-        if odds >= ODDS
-        else "no better than chance"
-        if odds <= 1 / ODDS or len(results) >= ENOUGH
-        else "accruing"
-    )
+    if odds >= ODDS:
+        answer = "real" if _log_odds_of_a_gain(histories) >= math.log(ODDS) else "accruing"
+    else:
+        answer = "no better than chance" if odds <= 1 / ODDS or len(results) >= ENOUGH else "accruing"
     return {
         "answer": answer,
         "promotions": len(promotions),
@@ -35,6 +30,24 @@ def audit(histories: list[History]) -> dict[str, Any]:
         "held": held,
         "by_chance": CHANCE * len(results),
     }
+
+
+def _promotions(history: History) -> list[Entry]:
+    return [entry for entry in history.of_kind("promote") if entry.body["goal"] == "better"]
+
+
+def _log_odds_of_a_gain(histories: list[History]) -> float:
+    """A gambler stakes half of their wealth on each promotion of a task in turn, and so cannot gain on null ones.
+
+    Tasks may share their traffic, so their gamblers are averaged and not multiplied.
+    """
+    by_task = [
+        sum(
+            np.logaddexp(0, Evidence.about(history, each).log_odds_ahead) - math.log(2) for each in _promotions(history)
+        )
+        for history in histories
+    ]
+    return float(np.logaddexp.reduce(by_task)) - math.log(len(by_task))
 
 
 def _held(history: History, promotion: Entry) -> bool | None:

@@ -1,37 +1,75 @@
 """What later outcomes have shown of one version against another, as it is kept in the log."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from holdgate.gate.anytime import Wealth
+from holdgate.gate.anytime import AT_THE_START, Wealth
 from holdgate.gate.design import level_for
+from holdgate.gate.mix import are_alike, gain_range
 from holdgate.project.layout import Task
 from holdgate.store.history import History
 from holdgate.store.log import Entry
-from holdgate.watch.outcomes import Book, Outcome
+
+LASTING = 7  # periods of arrivals, after which an unusual mix of labels is the traffic's own
+_SHOWS_ITS_MIX = 50  # outcomes
+
+
+@dataclass(frozen=True)
+class Scored:
+    period: int  # in which it was served
+    label: str
+    difference: float
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Outcomes that are judged as one, in no order. It stays open while more of the same file may be coming."""
+
+    arrivals: list[int] = field(default_factory=list)  # the periods in which they came
+    counts: dict[str, float] = field(default_factory=dict)  # by label
+    totals: dict[str, float] = field(default_factory=dict)
+    ahead: Wealth = field(default_factory=Wealth)
+    behind: Wealth = field(default_factory=Wealth)
+
+    @property
+    def size(self) -> int:
+        return int(sum(self.counts.values()))
+
+    @property
+    def has_lasted(self) -> bool:
+        return len(self.arrivals) >= LASTING
 
 
 @dataclass(frozen=True)
 class Evidence:
     subject: int  # the position of the entry that served the version, or admitted it to shadow
-    read_to: str = ""  # the arrival time of the last outcome that it holds
+    read_to: str = ""  # see `Reading`
     left_out: int = 0
     periods: dict[str, list[float]] = field(default_factory=dict)  # each one's count and sum of differences
-    ahead: Wealth = field(default_factory=Wealth)
+    ahead: Wealth = field(default_factory=Wealth)  # these two are from the closed batches
     behind: Wealth = field(default_factory=Wealth)
+    usual: dict[str, float] = field(default_factory=dict)  # the labels of the task's rows and of the closed batches
+    margin: float = 0.0  # only a loss beyond it counts as one
+    batch: Batch = field(default_factory=Batch)
 
     @classmethod
     def about(cls, history: History, subject: Entry) -> "Evidence":
         for entry in reversed(history.of_kind("watch")):
             if entry.body["subject"] == subject.position:
-                return replace(
-                    cls(**entry.body), ahead=Wealth(**entry.body["ahead"]), behind=Wealth(**entry.body["behind"])
-                )
+                body = {name: value for name, value in _with_wealth(entry.body).items() if name != "read"}
+                if "batch" in body:
+                    body["batch"] = Batch(**_with_wealth(body["batch"]))
+                return cls(**body)
         return cls(subject.position)
+
+    @property
+    def body(self) -> dict[str, Any]:
+        return asdict(self)
 
     @property
     def count(self) -> int:
@@ -42,50 +80,74 @@ class Evidence:
         return sum(total for _, total in self.periods.values()) / self.count if self.count else None
 
     @property
-    def body(self) -> dict[str, Any]:
-        return asdict(self)
+    def log_odds_ahead(self) -> float:
+        """The open batch can always weaken a case. It strengthens one only if its mix of labels is not the cause."""
+        odds = self._closed().ahead.log
+        return odds if self._gain_range()[0] > -self.margin else min(odds, self.ahead.log)
 
-    def with_more(self, scored: Sequence[tuple[int, float]], left_out: int, read_to: str, margin: float) -> "Evidence":
-        """`scored` holds each new outcome's period and difference. Only a loss beyond the `margin` counts as one."""
-        periods = {name: list(totals) for name, totals in self.periods.items()}
-        for period, difference in scored:
-            count, total = periods.get(str(period), (0, 0.0))
-            periods[str(period)] = [count + 1, total + difference]
-        differences = np.array([difference for _, difference in scored])
-        ahead, behind = self.ahead.after(differences, -margin), self.behind.after(-differences, margin)
-        return replace(
-            self, read_to=read_to, left_out=self.left_out + left_out, periods=periods, ahead=ahead, behind=behind
-        )
+    def has_lost(self, alpha: float) -> bool:
+        is_borne_out = self._gain_range()[1] < -self.margin or _sounds_the_alarm(self.behind, alpha)
+        return is_borne_out and self.seems_to_lose(alpha)
+
+    def seems_to_lose(self, alpha: float) -> bool:
+        """On the outcomes as they came, whatever their mix of labels."""
+        return _sounds_the_alarm(self._closed().behind, alpha)
+
+    def expecting(self, labels: Sequence[str]) -> "Evidence":
+        """Ready for outcomes with these labels: they begin a new batch, unless they may be the rest of the open one."""
+        batch, coming = self.batch, Counter(labels)
+        # Two pieces of a sorted file have at most one label in common.
+        is_steady = len(coming.keys() & batch.counts.keys()) > 1
+        is_whole = batch.size >= _SHOWS_ITS_MIX and are_alike(batch.counts, self.usual)
+        if batch.has_lasted or ((is_steady or is_whole) and are_alike(coming, batch.counts)):
+            return replace(self._closed(), usual=_sum(self.usual, batch.counts))
+        return self
+
+    def with_more(self, scored: Sequence[Scored], arrival: int) -> "Evidence":
+        batch, periods = self.batch, dict(self.periods)
+        counts, totals = dict(batch.counts), dict(batch.totals)
+        for each in scored:
+            count, total = periods.get(str(each.period), (0, 0.0))
+            periods[str(each.period)] = [count + 1, total + each.difference]
+            counts[each.label] = counts.get(each.label, 0) + 1
+            totals[each.label] = totals.get(each.label, 0) + each.difference
+        differences = np.array([each.difference for each in scored])
+        ahead = batch.ahead.times(Wealth.won_on(differences, -self.margin))
+        behind = batch.behind.times(Wealth.won_on(-differences, self.margin))
+        arrivals = sorted({*batch.arrivals, arrival}) if scored else batch.arrivals
+        return replace(self, periods=periods, batch=Batch(arrivals, counts, totals, ahead, behind))
+
+    def _closed(self) -> "Evidence":
+        ahead, behind = self.ahead, self.behind.topped_up(self.batch.size)
+        return replace(self, ahead=ahead.times(self.batch.ahead), behind=behind.times(self.batch.behind), batch=Batch())
+
+    def _gain_range(self) -> tuple[float, float]:
+        batch = self.batch
+        return gain_range(batch.counts, batch.totals, batch.counts if batch.has_lasted else self.usual)
 
 
-def new_evidence(book: Book, subject: Entry, read_to: str, trained_on: set[str]) -> tuple[list[Outcome], int, str]:
-    """Sampled outcomes from after the subject that no test of it has had; how many do not fit; and the new mark.
-
-    Corrections are no evidence, since people correct only what the served version got wrong.
-    """
-    usable, unusable = [], 0
-    seen: set[str | None] = set()
-    later = [each for each in book.outcomes if each.kind == "sampled" and min(each.at, each.received) > subject.at]
-    for outcome in later:
-        is_new, row = outcome.received > read_to, outcome.row
-        if row is None:
-            unusable += is_new
-        elif not {row.text, row.group} & seen:  # a repeat, or one more of a group, is not a new observation
-            seen |= {row.text, row.group} - {None}
-            if is_new and row.text not in trained_on and book.uses.get(row.fingerprint) != "training":
-                usable.append(outcome)
-    return usable, unusable, max([read_to, *(each.received for each in later)])
+def _sounds_the_alarm(behind: Wealth, alpha: float) -> bool:
+    return behind.log >= -math.log(alpha * AT_THE_START)
 
 
-def period_of(outcome: Outcome, subject: Entry, hours: float) -> int:
-    return int(
-        (datetime.fromisoformat(outcome.at) - datetime.fromisoformat(subject.at)).total_seconds() // (3600 * hours)
-    )
+def _sum(one: Mapping[str, float], other: Mapping[str, float]) -> dict[str, float]:
+    return {label: one.get(label, 0) + other.get(label, 0) for label in {**one, **other}}
+
+
+def _with_wealth(body: dict[str, Any]) -> dict[str, Any]:
+    return body | {side: Wealth(body[side]["logs"]) for side in ("ahead", "behind")}
 
 
 def is_ready(task: Task, history: History, shadow: Entry) -> bool:
-    """Shadows against one control share alpha, as attempts do."""
-    number = sum(entry.body["control"] == shadow.body["control"] for entry in history.of_kind("shadow"))
-    evidence = Evidence.about(history, shadow)
-    has_won = evidence.ahead.stands_at(level_for(number, task.policy.gate.alpha))
-    return has_won and len(evidence.periods) >= task.policy.shadow.periods
+    evidence, level = Evidence.about(history, shadow), level_for(_number_of(history, shadow), task.policy.gate.alpha)
+    return evidence.log_odds_ahead >= -math.log(level) and len(evidence.periods) >= task.policy.shadow.periods
+
+
+def _number_of(history: History, shadow: Entry) -> int:
+    """Shadows share alpha, as attempts do, and their count begins again only when that of attempts does."""
+    firsts = (entry.position for entry in history.of_kind("attempt") if entry.body["attempt"] == 1)
+    renewal = max((position for position in firsts if position < shadow.body["verdict"]), default=0)
+    return sum(
+        entry.position > renewal or entry.body["control"] == shadow.body["control"]
+        for entry in history.of_kind("shadow")
+    )

@@ -1,8 +1,11 @@
 """A project's outcomes as rows: taking them in, and keeping training and evidence apart."""
 
+import base64
+import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
@@ -15,6 +18,7 @@ from holdgate.data.rows import Row
 from holdgate.data.table import Record
 from holdgate.errors import InputError
 from holdgate.project.layout import Project, Task
+from holdgate.project.policy import OutcomesPolicy
 from holdgate.serve.outcomes import FORMAT, RETENTION_FILE, Kind, Line, Outcomes, append_to, lines_of
 
 Use = Literal["training", "evidence"]
@@ -47,40 +51,93 @@ class Outcome:
     at: str  # when the request was served
     received: str  # when its answer arrived
     row: Row | None  # None if it does not fit the task, and so cannot be replayed
+    version: int | None = None  # the one that the app was serving
+
+    @cached_property
+    def key(self) -> str:
+        """Its short name in the log. An answer that came before its request gets a new one when that comes too."""
+        digest = hashlib.sha256(f"{self.id} {self.kind} {self.row is None}".encode()).digest()
+        return base64.b64encode(digest[:6]).decode()
 
 
 class Book:
     """One task's answered outcomes, and which rows have been used for what."""
 
     def __init__(self, task: Task) -> None:
-        self._task, self._outcomes = task, outcomes_of(task.project)
-        self._uses_file = self._outcomes.folder(task.name) / "uses.jsonl"
+        self._task = task
+        with self._readable():
+            self._outcomes = outcomes_of(task.project)
+        self._folder = self._outcomes.folder(task.name)
+        self._keep_out_of_git()
+
+    def _keep_out_of_git(self) -> None:
+        """`init` has git ignore only the default folder."""
+        policy, ignore = self._task.project.policy.outcomes, self._folder / ".gitignore"
+        if policy.folder != OutcomesPolicy().folder and not policy.publish_personal and not ignore.exists():
+            with suppress(OSError):  # no outcomes yet, or a folder that is only lent for reading
+                ignore.write_text("*\n")
+
+    @contextmanager
+    def _readable(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"{error.filename}: the outcomes cannot be read: {error.strerror}. "
+                "Check its permissions, and `outcomes.folder` in holdgate.yaml."
+            ) from None
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
         """In the order that their answers arrived. A request that nobody answered is no outcome."""
         requests: dict[str, Line] = {}
-        found: dict[tuple[str, str], Outcome] = {}
-        for line in self._outcomes.read(self._task.name):
-            request = requests.setdefault(line["id"], line) if "inputs" in line else requests.get(line["id"], {})
-            if "expected" in line:
-                row = self._row(line["id"], request.get("inputs", {}) | line["expected"])
-                at = str(request.get("at") or request.get("received", line["received"]))
-                found.setdefault(
-                    (line["id"], line["kind"]), Outcome(line["id"], line["kind"], at, line["received"], row)
-                )
-        return sorted(found.values(), key=lambda outcome: outcome.received)
+        answers: dict[tuple[str, str], Line] = {}
+        with self._readable():
+            for line in self._outcomes.read(self._task.name):
+                if "inputs" in line:
+                    requests.setdefault(line["id"], line)
+                if "expected" in line:
+                    answers.setdefault((line["id"], line["kind"]), line)
+        # Only now, since an answer that is stamped by another clock may be filed before its request.
+        found = (self._outcome(requests.get(answer["id"], {}), answer) for answer in answers.values())
+        return sorted(found, key=lambda outcome: outcome.received)
+
+    def _outcome(self, request: Line, answer: Line) -> Outcome:
+        row = self._row(answer["id"], request.get("inputs", {}) | answer["expected"])
+        at = str(request.get("at") or request.get("received", answer["received"]))
+        return Outcome(answer["id"], answer["kind"], at, answer["received"], row, request.get("version"))
 
     @cached_property
     def uses(self) -> dict[str, Use]:
-        """By fingerprint. The first use of a row is its only one."""
-        lines = list(lines_of(self._uses_file)) if self._uses_file.exists() else []
-        return {fingerprint: line["use"] for line in reversed(lines) for fingerprint in line["rows"]}
+        """By fingerprint. The first use of a sampled row is its only one, and a correction uses up no sampled row."""
+        return {
+            fingerprint: line["use"]
+            for line in reversed(self._notes("uses"))
+            for fingerprint in set(line["rows"]).difference(line.get("corrections", ()))
+        }
 
-    def claim(self, rows: Iterable[Row], use: Use) -> None:
-        if new := [row.fingerprint for row in rows if row.fingerprint not in self.uses]:
-            append_to(self._uses_file, f"\n{json.dumps({'format': FORMAT, 'use': use, 'rows': new})}".encode())
+    def claim(self, sampled: Iterable[Row], use: Use, corrections: Iterable[Row] = ()) -> None:
+        new = {row.fingerprint for row in sampled if row.fingerprint not in self.uses}
+        corrected = {row.fingerprint for row in corrections} - new
+        if new or corrected:
+            self._note("uses", {"use": use, "rows": sorted(new | corrected), "corrections": sorted(corrected)})
             self.uses.update(dict.fromkeys(new, use))
+
+    def note_learned(self, rows: Sequence[Row], position: int) -> None:
+        """These rows join the task's own, after the log's entry at `position`."""
+        if rows:
+            self._note("learned", {"position": position, "rows": [row.fingerprint for row in rows]})
+
+    def learned_since(self, position: int) -> set[str]:
+        return {each for line in self._notes("learned") if line["position"] >= position for each in line["rows"]}
+
+    def _note(self, name: str, line: Line) -> None:
+        append_to(self._folder / f"{name}.jsonl", f"\n{json.dumps({'format': FORMAT, **line})}".encode())
+
+    def _notes(self, name: str) -> list[Line]:
+        path = self._folder / f"{name}.jsonl"
+        with self._readable():
+            return list(lines_of(path)) if path.exists() else []
 
     def take_in(self, data: Path, kind: Kind) -> dict[str, Any]:
         """A row's id comes from its content, so a file that is given twice counts once."""
@@ -95,6 +152,7 @@ class Book:
         new = [line for key, line in lines.items() if key not in known]
         if new:
             self._outcomes.append(self._task.name, new)
+            self._keep_out_of_git()
         faults = []
         for line in new:
             try:
