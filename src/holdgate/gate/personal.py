@@ -30,8 +30,8 @@ _OF_A_PERSON = (
     r"|cuenta|compte|ssn)(?![a-z])|电话|電話|手机|携帯|전화|телефон|账号|卡号)\D{0,25}$"
 )
 _OF_A_THING = (
-    r"(?i)(?<![a-z])(?:order|ord|invoice|inv|ref|reference|tracking|parcel|ticket|case|booking|sku|item|serial|isbn"
-    r"|bestell\w{0,6}|commande|pedido|订单号?)(?:[\s_:#.-]|id|is|no|nr|number){0,8}$"
+    r"(?i)(?<![a-z])(?:order|ord|invoice|inv|ref|reference|tracking|parcel|ticket|booking|sku|item|serial|isbn"
+    r"|bestell\w{0,6}|commande|pedido|订单号?)(?:[ _:#-]|id|is|n[or]\.?|number){0,8}$"
 )
 _PART_OF_A_CODE = r"(?:#|[A-Z]-?|[a-z])$"
 _LONGEST_NUMBER = 19  # digits
@@ -56,15 +56,16 @@ def personal_numbers(text: str) -> Iterator[str]:
     yield from (match[1] for match in re.finditer(_IBAN, text) if _starts_with_an_iban(match[1]))
     for match in re.finditer(_DIGITS, text):
         number, before = match[0], text[max(0, match.start() - 50) : match.start()]
+        is_in_a_code, rest = re.search(_PART_OF_A_CODE, before), number.partition(" ")[2]
         if any(map(_is_card, _stretches(number))):
             yield number
         elif re.search(_OF_A_THING, before):
-            # A second number may follow the thing's own.
-            if any(map(_is_phone, _stretches(number.partition(" ")[2]))):
+            is_set_out = not is_in_a_code and len(re.findall(r"\d+|\+", number)) > 1
+            if (is_set_out and _is_phone(number)) or (len(rest) >= 10 and _is_phone(rest)):
                 yield number
         elif re.search(_OF_A_PERSON, before):
             yield number
-        elif not re.search(_PART_OF_A_CODE, before) or not number.isdecimal():
+        elif not (is_in_a_code and number.isdecimal()):
             yield from filter(_is_phone, _stretches(number))
 
 

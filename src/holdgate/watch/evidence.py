@@ -145,9 +145,11 @@ def is_ready(task: Task, history: History, shadow: Entry) -> bool:
 
 def _number_of(history: History, shadow: Entry) -> int:
     """Shadows share alpha, as attempts do, and their count begins again only when that of attempts does."""
-    firsts = (entry.position for entry in history.of_kind("attempt") if entry.body["attempt"] == 1)
-    renewal = max((position for position in firsts if position < shadow.body["verdict"]), default=0)
-    return sum(
+    attempts = [entry for entry in history.of_kind("attempt") if entry.position < shadow.body["verdict"]]
+    renewal = max((entry.position for entry in attempts if entry.body["attempt"] == 1), default=0)
+    # Attempts that were made under another name of the task may each have had a shadow.
+    inherited: int = 0 if renewal else attempts[0].body["attempt"] - 1
+    return inherited + sum(
         entry.position > renewal or entry.body["control"] == shadow.body["control"]
         for entry in history.of_kind("shadow")
     )
