@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from itertools import count, pairwise
 from pathlib import Path
 from unittest import mock
@@ -107,7 +108,7 @@ def by_label(*gains):
     return lambda rng, traffic: with_gains(rng, np.array(gains)[traffic.labels])
 
 
-def blanks(sides, length, *, refusal=False, share=1.0):
+def burst(sides, length, *, refusal=False, share=1.0, text_given=""):
     """A fault gets a call's side and the right reply, and gives the provider's."""
 
     def fault(rng):
@@ -118,7 +119,7 @@ def blanks(sides, length, *, refusal=False, share=1.0):
                 return completion(text)
             if refusal:
                 raise ProviderError("turned the request down", "content filter", 400)
-            return completion("")
+            return completion(text_given)
 
         return reply
 
@@ -169,11 +170,12 @@ WORLDS = {
     "Corrections repeat the rows on which the version does best": World(
         with_corrections, lambda rng, traffic: with_gains(rng, np.where(traffic.corrected, 0.4, _offset(traffic)))
     ),
-    "30 empty replies in a row, on the version's side": World(fault=blanks(["new"], 30)),
-    "Seven in ten of 40 calls refused, on the version's side": World(
-        fault=blanks(["new"], 40, refusal=True, share=0.7)
+    "30 empty replies in a row, on the version's side": World(fault=burst(["new"], 30)),
+    "Seven in ten of 40 calls refused, on the version's side": World(fault=burst(["new"], 40, refusal=True, share=0.7)),
+    "40 empty replies in a row, on both sides": World(fault=burst(["new", "old"], 40)),
+    "30 replies in a row are an error page, on the version's side": World(
+        fault=burst(["new"], 30, text_given="Service Unavailable")
     ),
-    "40 empty replies in a row, on both sides": World(fault=blanks(["new", "old"], 40)),
     "The model changes in mid-run, and says so": World(fault=a_new_model(is_named=True)),
     "The model changes in mid-run, under the same name": World(fault=a_new_model(is_named=False)),
 }
@@ -293,12 +295,12 @@ class Chunk:
     tied: list[Scored]
     _made: dict = field(default_factory=dict)
 
-    def scored(self, differences):
+    def scored(self, differences, replay):
         """Each is made once, as making them would take most of a trial's time."""
-        made = self._made
+        made, found = self._made, replay(self.rows) if replay else differences[self.indices].tolist()
         return [
             made.get(key := (each.period, each.label, difference)) or made.setdefault(key, Scored(*key))
-            for each, difference in zip(self.tied, differences, strict=True)
+            for each, difference in zip(self.tied, found, strict=True)
             if difference is not None
         ]
 
@@ -321,9 +323,8 @@ class Plan:
             for step in steps:
                 evidence = evidence.expecting(step.labels)
                 for chunk in step.chunks:
-                    is_replayed = first_replay and number == 0
-                    found = first_replay(chunk.rows) if is_replayed else differences[chunk.indices].tolist()
-                    evidence = evidence.with_more(chunk.scored(found), step.arrival)
+                    replay = partial(chunk.scored, differences, first_replay if number == 0 else None)
+                    evidence = evidence.with_replay(replay, step.arrival, ALPHA)
             if evidence.has_lost(ALPHA):
                 return True
         return False

@@ -335,3 +335,9 @@ def test_the_log_holds_no_text_of_an_outcome(live):
     data = rows(tie=5)
     watch(live, data)
     assert not any(row["text"][:7] in json.dumps(live("log", "--all")) for row in data)
+
+
+def test_a_passing_spell_of_nonsense_from_the_provider_rolls_nothing_back(live):
+    calls = count()
+    live.provider.answer = lambda request: "Bad Gateway" if is_new(request) and next(calls) < 30 else scripted(request)
+    assert watch(live, rows(tie=60)).items() >= {"state": "holding", "gain": 0, "outcomes": 60}.items()

@@ -23,13 +23,17 @@ def are_alike(one: Counts, other: Counts) -> bool:
 def gain_range(counts: Counts, totals: Counts, usual: Counts) -> tuple[float, float]:
     """The least and the most that a sample's mean difference might be, had it held the usual mix of labels.
 
-    The usual mix is itself known from a sample. A label that is missing, and not by chance, might show anything.
+    The usual mix is itself known from a sample. In a sample that is unlike it, a label's mean is only as sure as its
+    count allows, and a label that is missing might show anything.
     """
     means = {label: totals[label] / count for label, count in counts.items()}
     weights = {label: usual.get(label, 0) for label in means}
     if not (seen := sum(weights.values())):
         return -1.0, 1.0
     mean = sum(weights[label] * means[label] for label in means) / seen
-    doubt = _DOUBT * math.sqrt(sum(weights[label] * (means[label] - mean) ** 2 for label in means)) / seen
-    missing = 0.0 if are_alike(counts, usual) else 1 - seen / sum(usual.values())
+    variance, missing = sum(weights[label] * (means[label] - mean) ** 2 for label in means), 0.0
+    if not are_alike(counts, usual):
+        variance += sum(weights[label] ** 2 / counts[label] for label in means)
+        missing = 1 - seen / sum(usual.values())
+    doubt = _DOUBT * math.sqrt(variance) / seen
     return (1 - missing) * (mean - doubt) - missing, (1 - missing) * (mean + doubt) + missing

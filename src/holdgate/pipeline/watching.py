@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from holdgate.grade.heldout import HeldOut
@@ -112,9 +113,10 @@ class Watch:
                 evidence = evidence.expecting(coming)
             for start in range(0, len(arrived), _CHUNK):
                 chunk = arrived[start : start + _CHUNK]
-                scored = self._replay(chunk, subject, against, labels)
-                left_out = sum(bool(each.row or not each.outcome.row) for each in chunk) - len(scored)
-                evidence = replace(evidence.with_more(scored, arrival), left_out=evidence.left_out + left_out)
+                replay = partial(self._replay, chunk, subject, against, labels)
+                more = evidence.with_replay(replay, arrival, task.policy.gate.alpha)
+                wanted = sum(bool(each.row or not each.outcome.row) for each in chunk)  # all but the repeats
+                evidence = replace(more, left_out=more.left_out + wanted - (more.count - evidence.count))
                 read = keys_of(outcome for each in chunk for outcome in each.members)
                 history.append("watch", evidence.body | {"read": read}, signer)
         return evidence

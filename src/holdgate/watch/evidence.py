@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -102,6 +102,13 @@ class Evidence:
         if batch.has_lasted or ((is_steady or is_whole) and are_alike(coming, batch.counts)):
             return replace(self._closed(), usual=_sum(self.usual, batch.counts))
         return self
+
+    def with_replay(self, replay: Callable[[], Sequence[Scored]], arrival: int, alpha: float) -> "Evidence":
+        """A replay that would sound the alarm is done anew, since a provider's trouble passes and a real loss stays."""
+        more = self.with_more(replay(), arrival)
+        return (
+            self.with_more(replay(), arrival) if more.seems_to_lose(alpha) and not self.seems_to_lose(alpha) else more
+        )
 
     def with_more(self, scored: Sequence[Scored], arrival: int) -> "Evidence":
         batch, periods = self.batch, dict(self.periods)
