@@ -10,9 +10,10 @@ import json
 import os
 import shutil
 import string
+import sys
 import tempfile
-import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -380,15 +381,20 @@ def rollbacks_by_commands(stage, world, trials, size, seed=0):
     return found
 
 
-if __name__ == "__main__":
-    results, plans = [], {}
+_plans = {}  # of this process
+
+
+def result_of(seed):
+    name, world = [*WORLDS.items(), ("For contrast, a version 10 points worse", WORSE)][seed]
     with staged() as stage:
-        for seed, (name, world) in enumerate((WORLDS | {"For contrast, a version 10 points worse": WORSE}).items()):
-            quick = rollbacks(stage, world, 1000, 10_000, plans, seed)
-            full = "" if world.is_graded else f"{rollbacks_by_commands(stage, world, 3, 600, seed)} of 3"
-            results.append([name, f"{quick / 1000:.1%}", full])
-            print(*results[-1], f"({time.process_time():.0f} s)", sep=" | ", flush=True)
-    print(
-        table(["World", "Rolled back, of 1,000 trials of 10,000 outcomes", "By the commands, in 600 outcomes"], results)
-    )
+        quick = rollbacks(stage, world, 1000, 10_000, _plans, seed)
+        full = "" if world.is_graded else f"{rollbacks_by_commands(stage, world, 3, 600, seed)} of 3"
+    print(f"{name}: {quick}, {full}", file=sys.stderr, flush=True)
+    return [name, f"{quick / 1000:.1%}", full]
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(4) as pool:
+        results = list(pool.map(result_of, range(len(WORLDS) + 1)))
+    print(table(["World", "Rolled back, of 1,000 trials of 10,000 outcomes", "By the commands, in 600"], results))
     print(f"{sum(os.times()[:4]) / 60:.1f} CPU-minutes.")

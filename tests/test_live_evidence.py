@@ -234,13 +234,13 @@ def test_audit_does_not_call_narrow_leads_real(empty, later):
     assert empty("audit").items() >= {"held": 3, "answer": "accruing"}.items()
 
 
-@pytest.mark.parametrize("route", [("promote", "--override"), ("baseline", "--replace")])
+@pytest.mark.parametrize("route", [("promote", "--override", "--candidate", "prompt"), ("baseline", "--replace")])
 def test_a_retry_does_not_renew_the_shadows_share_of_alpha(shadowed, route):
     """Eleven wins are enough for a first shadow, and not for a second."""
     assert watch(shadowed, rows(win=11, tie=1), "shadow")["state"] == "ready"
     shadowed("decline", TASK, "--reason", "Try again.")
     shadowed.propose("Route this message.")
-    shadowed(route[0], TASK, route[1], "--reason", "A new control.")
+    shadowed(route[0], TASK, *route[1:], "--reason", "A new control.")
     shadowed.ship(f"{routing.FULL_PROMPT}\n{NEW} Again.")
     assert watch(shadowed, rows(win=11, tie=1), "shadow")["state"] == "accruing"
     assert watch(shadowed, rows(win=12), "shadow")["state"] == "ready"

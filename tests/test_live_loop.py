@@ -107,13 +107,9 @@ def test_only_sampled_rows_from_after_the_promotion_that_nothing_trained_on_are_
     assert promoted("watch", TASK)["served"].items() >= {"state": "holding", "outcomes": 0}.items()
 
 
-def test_rows_that_cannot_be_replayed_are_left_out_on_both_sides(promoted, provider):
+def test_rows_that_neither_side_can_be_asked_are_left_out(promoted, provider):
     too_long = Raw(400, "context length")
-    provider.answer = lambda each: (
-        too_long
-        if "username" in each["messages"][0]["content"] and "money" in each["messages"][-1]["content"]
-        else routing.answer(each)
-    )
+    provider.answer = lambda each: too_long if "money" in each["messages"][-1]["content"] else routing.answer(each)
     assert arrive(promoted, [*routing.rows(24, next(SEEDS)), {"text": "x", "intent": "new label"}])["unusable"] == 1
     assert promoted("watch", TASK)["served"].items() >= {"outcomes": 22, "left_out": 3}.items()
 
