@@ -131,7 +131,7 @@ def _program_of(project: Project, source: Source) -> tuple[dict[str, str], str, 
     if not file.endswith(".py"):
         raise InputError(f"Expected a program as FILE.py:NAME, found {given!r}.")
     code, entry = {Path(file).name: files.read_text(Path(file))}, f"{Path(file).name}:{name}"
-    return code, entry, describe(entry, code, access.sandbox_rules(project))
+    return code, entry, describe(entry, code, access.sandbox_rules(project), to_run=bool(source.program))
 
 
 def _with_fields_of(described: Description, source: Source) -> Source:

@@ -73,7 +73,9 @@ class Bench:
                 self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
             answerers, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
             for side in sides:
-                answerer = answerer_for(side.version, side.endpoint, lines[side], crew, secret=self.secret)  # type: ignore[arg-type]
+                is_new_program = side.name == "the candidate" and side.version.program
+                trial = [row.inputs for row in state.rows_of(task, "dev")] if is_new_program else []
+                answerer = answerer_for(side.version, side.endpoint, lines[side], crew, secret=self.secret, trial=trial)  # type: ignore[arg-type]
                 answerers[side] = await stack.enter_async_context(answerer)
             yield Runner(rows, answerers, lines, grader, samples, self.secret)
 

@@ -20,7 +20,7 @@ from holdgate.compile.optimizers.dspy_forms import dspy_form, renamed
 from holdgate.compile.performers import usable
 from holdgate.compile.search import Settings
 from holdgate.errors import HoldgateError, ParseError, ScorerError
-from holdgate.programs import running
+from holdgate.programs import applying, running
 from holdgate.scorers.score import Score
 
 _PRIOR_ROWS = 8  # a mean over few rows is drawn towards the overall mean by this many
@@ -142,6 +142,6 @@ class _Marking(dspy.Module):  # type: ignore[misc]
         self._texts_of: Callable[[Any], Texts] = lambda module: texts_of(module)
 
     def forward(self, **inputs: Any) -> Any:
-        prediction = self.inner(**inputs)
+        prediction = applying.call(self.inner, inputs)
         prediction._texts = self._texts_of(self.inner)
         return prediction
