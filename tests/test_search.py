@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from itertools import groupby
+from itertools import cycle, groupby
 from pathlib import Path
 
 import pytest
@@ -107,6 +107,28 @@ def test_a_loser_is_dropped_after_a_few_rows(team, provider):
     compiled = team("compile", TASK)
     assert compiled["outcome"] == "plateau"
     assert {draft["rows"] for draft in drafts(compiled)[1:]} == {16}
+
+
+def test_a_dead_end_is_left_by_way_of_a_candidate_that_wins_other_rows(team, provider):
+    topics = list(routing.TOPICS)
+    halves = " ".join(topics[:6]), " ".join(topics[6:])
+
+    def reflect(request):
+        parent = request["messages"][0]["content"].split("```")[1].strip()
+        if parent == routing.FIRST_PROMPT:
+            return f"```\n{next(first_ideas)}\n```"
+        return f"```\n{routing.FULL_PROMPT if parent == other_than_best() else parent}\n```"
+
+    def other_than_best():
+        """Whichever of the two is reflected on first has won the race, so that one is the dead end."""
+        asked = (each["messages"][0]["content"] for each in provider.requests if routing.is_reflection(each))
+        parents = (question.split("```")[1].strip() for question in asked)
+        best = next(each for each in parents if each in halves)
+        return next(each for each in halves if each != best)
+
+    first_ideas = cycle(halves)
+    reflecting(provider, reflect)
+    assert instructions(team("compile", TASK)) == routing.FULL_PROMPT
 
 
 def test_the_shorter_prompt_wins_a_tie(team, provider):

@@ -64,17 +64,20 @@ class Gain:
         return self.mean / self.error
 
 
-def gain(candidate: Candidate, over: Candidate, rows: Iterable[int] | None = None) -> Gain:
-    """The paired difference on rows that both have answered and neither was made from."""
+def differences(candidate: Candidate, over: Candidate, rows: Iterable[int] | None = None) -> list[float]:
+    """In score, on each row that both have answered and that flatters neither."""
     fair = (candidate.results.keys() & over.results.keys()) - candidate.biased - over.biased
-    differences = [
-        candidate.results[row].score - over.results[row].score
-        for row in sorted(fair if rows is None else fair & set(rows))
-    ]
-    count = len(differences)
+    if rows is not None:
+        fair &= set(rows)
+    return [candidate.results[row].score - over.results[row].score for row in sorted(fair)]
+
+
+def gain(candidate: Candidate, over: Candidate, rows: Iterable[int] | None = None) -> Gain:
+    paired = differences(candidate, over, rows)
+    count = len(paired)
     if not count:
         return Gain(0, 0.0, 1.0)
-    mean = sum(differences) / count
+    mean = sum(paired) / count
     # Half an unseen disagreement, at the scale of those seen, keeps a few agreeing rows from looking certain.
-    unseen = max(map(abs, differences)) or 1.0
-    return Gain(count, mean, math.sqrt(sum((each - mean) ** 2 for each in differences) + unseen**2 / 2) / count)
+    unseen = max(map(abs, paired)) or 1.0
+    return Gain(count, mean, math.sqrt(sum((each - mean) ** 2 for each in paired) + unseen**2 / 2) / count)

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from itertools import cycle
 
-from holdgate.compile.candidate import Candidate
+from holdgate.compile.candidate import Candidate, differences
 from holdgate.compile.failures import Failures
 from holdgate.compile.merge import merge
 from holdgate.compile.race import Priors
@@ -67,16 +67,11 @@ class InstructionProposer:
         return list(distinct.values())
 
     def _pareto_parent(self) -> Candidate:
-        """GEPA's way round a local optimum: draw a row, and take a contender that scores highest on it."""
-        best, race = self._state.best, self._state.race
-        pool = [best, *(each for each in self._contenders if each.demos == best.demos)]
-        rows = [row for row in race.fair_rows(*pool)[: race.batch_size] if row in best.results]
-        if not rows:
-            return best
-        row = self._rng.choice(rows)
-        return max(
-            (each for each in [best, *reversed(pool)] if row in each.results), key=lambda each: each.results[row].score
-        )
+        """GEPA's way round a local optimum: a contender is drawn by the number of rows on which it beats the best."""
+        best = self._state.best
+        pool = [each for each in self._contenders if each.demos == best.demos]
+        wins = [sum(difference > 0 for difference in differences(each, best)) for each in pool]
+        return self._rng.choices(pool, wins)[0] if any(wins) else best
 
     def _screen(self, children: dict[Candidate, Minibatch]) -> dict[Candidate, float]:
         """Only a child that mends some of what it was shown, or is shorter and no worse there, is worth a race."""
