@@ -87,12 +87,12 @@ def test_the_reflection_model_is_its_own_and_answer_limits_do_not_cut_it_off(tea
 def test_a_401_on_every_reflection_is_an_error_and_not_a_plateau(team, provider):
     team.configure_task(compile={"max_demos": 0})
     provider.answer = lambda request: Raw(401, "Bad key") if routing.is_reflection(request) else routing.answer(request)
-    assert "HTTP 401: Bad key" in team.error("compile", TASK, expect=3)
+    assert re.search("HTTP 401.*: Bad key", team.error("compile", TASK, expect=3))
 
 
 def test_a_provider_that_refuses_everything_is_an_error(team, provider):
     provider.answer = lambda request: Raw(400, "context length exceeded")
-    assert "was answered: context length exceeded" in team.error("compile", TASK, expect=3)
+    assert "each time that it was asked: context length exceeded" in team.error("compile", TASK, expect=3)
 
 
 @pytest.mark.parametrize(

@@ -185,7 +185,7 @@ def test_a_cap_on_calls_is_never_overshot(team, provider, cap):
 
 
 def test_retries_count_against_the_cap_and_the_best_is_kept(team, provider):
-    provider.answer = lambda request: Raw(429) if len(provider.requests) > 110 else routing.answer(request)
+    provider.answer = lambda request: Raw(500) if len(provider.requests) > 110 else routing.answer(request)
     assert team("compile", TASK, "--max-calls", 160)["outcome"] == "improved"
     assert len(provider.requests) == 160
 
