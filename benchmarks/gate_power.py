@@ -13,9 +13,9 @@ import numpy as np
 from scipy import stats
 from tables import table
 
-from holdgate.gate.design import Design, level_for
-from holdgate.gate.exact import at_least
-from holdgate.gate.sequential import decide
+from holdgate.stats.design import Design, level_for
+from holdgate.stats.exact import at_least
+from holdgate.stats.sequential import decide
 
 ALPHA = 0.05
 SIZES = (30, 100, 300, 1000, 10_000)

@@ -28,15 +28,15 @@ from metered import completion
 from tables import table
 
 from holdgate import clock
-from holdgate.grade.heldout import HeldOut
+from holdgate.execute import evaluator as bench
+from holdgate.heldout.cases import HeldOut
+from holdgate.live.evidence import Evidence, Scored
 from holdgate.models import endpoint
 from holdgate.models.reply import ProviderError
 from holdgate.models.transports import OpenAICompatible
-from holdgate.pipeline import bench, state
-from holdgate.project.layout import Project
-from holdgate.report.progress import Progress
+from holdgate.progress import Progress
+from holdgate.project.layout import ProjectConfig
 from holdgate.scorers.score import Score
-from holdgate.watch.evidence import Evidence, Scored
 
 LABELS = ["account", "delivery", "refund"]
 FIRST_WATCH = 60  # outcomes. Faults strike here, where the fewest losses roll a version back.
@@ -341,8 +341,8 @@ class ExactInProcess:
 @contextlib.contextmanager
 def replaying():
     """Gives the real replay, as differences. A run that ends in an error is run again, as cron would."""
-    task = Project.find(Path.cwd()).task("route")
-    history, grader = state.history_of(task), HeldOut.locked(task).grader
+    task = ProjectConfig.find(Path.cwd()).task("route")
+    history, grader = task.history(), HeldOut.locked(task).grader
     sides = [history.numbered(2), history.numbered(1)]
 
     def replay(rows):

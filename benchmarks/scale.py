@@ -22,8 +22,7 @@ from overhead import instant_endpoint
 from tables import table
 
 from holdgate import Client, Outcomes
-from holdgate.pipeline.state import history_of
-from holdgate.project.layout import Project
+from holdgate.project.layout import ProjectConfig
 
 # Rows, words in a row, log entries, and whether MLflow records.
 PROJECTS = {
@@ -64,7 +63,7 @@ def start_up():
 
 
 def grow_log(length):
-    history = history_of(Project.find(Path()).task("intent"))
+    history = ProjectConfig.find(Path()).task("intent").history()
     signer, body = history.signer("gate"), {"read_to": "", "inputs": "", "state": "idle", "candidate": None}
     while len(history.entries) < length:
         history.append("cycle", body | dict.fromkeys(["corrections", "failures", "successes"], 0), signer)

@@ -18,7 +18,7 @@ from test_server import serving
 from holdgate import ParseError
 from holdgate.artifact.outputs import Output, parse_reply
 from holdgate.data.rows import Row
-from holdgate.grade.sketch import Sketcher
+from holdgate.heldout.sketch import Sketcher
 from holdgate.scorers.judge import Judge
 from holdgate.scorers.metric import Answer
 

@@ -15,11 +15,11 @@ from support import dying, routing
 from support.team import TASK, write_rows
 
 from holdgate import Client, InputError
-from holdgate.grade import sealing
-from holdgate.project.layout import Project
+from holdgate.heldout import sealing
+from holdgate.live.outcomes import Book
+from holdgate.project.layout import ProjectConfig
 from holdgate.store.git import git
 from holdgate.store.signer import Signer
-from holdgate.watch.outcomes import Book
 
 FIELDS = ["--inputs", "text", "--outputs", "intent"]
 HALF = routing.prompt_knowing(6)
@@ -206,7 +206,7 @@ def state_of(team):
     if not team.policy_file.exists():
         return {"served": None}
     assert team("verify")["ok"]
-    project, log = Project.find(team.root), team("log", "--all")["entries"]
+    project, log = ProjectConfig.find(team.root), team("log", "--all")["entries"]
     left_out = ("artifacts", ".holdgate", ".git", "outcomes")
     texts = {
         str(path): None if path.suffix in (".age", ".pub", ".md") or path == team.policy_file else data

@@ -310,7 +310,7 @@ def test_answers_and_nested_values_are_held_to_the_same_rule(empty):
 def test_any_countrys_numbers_are_personal_as_people_write_them():
     import phonenumbers as phones
 
-    from holdgate.gate.personal import is_personal
+    from holdgate.data.personal import is_personal
 
     missed = []
     for region in sorted(phones.SUPPORTED_REGIONS):

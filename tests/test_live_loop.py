@@ -17,9 +17,9 @@ from support.team import TASK, read_rows, until, write_rows
 
 from holdgate import Outcomes, clock
 from holdgate.errors import ConflictError
-from holdgate.pipeline.watching import Watch
-from holdgate.project.layout import Project
-from holdgate.report.progress import Progress
+from holdgate.live.watch import Watch
+from holdgate.progress import Progress
+from holdgate.project.layout import ProjectConfig
 
 SEEDS = count(100)
 
@@ -122,7 +122,7 @@ def test_a_version_is_never_paired_with_itself(team):
 def test_a_rollback_cannot_overwrite_a_later_promotion(promoted):
     sabotage(promoted, "username")
     arrive(promoted, 60)
-    slow = Watch(Project.find(promoted.root).task(TASK), Progress())
+    slow = Watch(ProjectConfig.find(promoted.root).task(TASK), Progress())
     promoted("baseline", TASK, "--replace", "--reason", "meanwhile")
     with pytest.raises(ConflictError):
         slow.run()

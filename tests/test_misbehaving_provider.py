@@ -1,4 +1,4 @@
-"""A provider that fails for a while, or changes its model, decides nothing. A prompt that draws failures still loses."""
+"""A provider that fails for a while, or changes its model, decides nothing. A prompt that draws failures loses."""
 
 import random
 from itertools import count

@@ -14,13 +14,12 @@ from support.team import TASK, read_rows, write_rows
 
 from holdgate import IntegrityError
 from holdgate.errors import ConflictError
-from holdgate.pipeline.state import history_of
-from holdgate.project.layout import Project
+from holdgate.project.layout import ProjectConfig
 from holdgate.store.signer import key_file
 
 
 def history(team):
-    return history_of(Project.find(team.root).task(TASK))
+    return ProjectConfig.find(team.root).task(TASK).history()
 
 
 def entry(team, position):

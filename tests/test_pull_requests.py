@@ -9,7 +9,7 @@ from support.github import GitHub
 from support.team import TASK, read_rows, write_rows
 
 from holdgate import Client, files
-from holdgate.grade import sealing
+from holdgate.heldout import sealing
 from holdgate.store.git import git
 
 REPOSITORY = Path(__file__).parent.parent

@@ -163,7 +163,7 @@ def test_every_verdict_records_that_the_sandbox_was_off(team):
 def test_the_optimizer_can_return_only_text(team):
     (team.folder / "metric.py").write_text(
         textwrap.dedent("""
-        from holdgate.compile import worker
+        from holdgate.search import worker
         honest = worker._result
         worker._result = lambda *args: {**honest(*args), "model": "openai/other"}
         score = lambda *args: 1

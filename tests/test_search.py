@@ -16,7 +16,7 @@ from support import routing
 from support.provider import Raw, completion
 from support.team import TASK, read_rows, write_rows
 
-from holdgate.compile.merge import merge
+from holdgate.search.merge import merge
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from holdgate.gate.design import Design, level_for
-from holdgate.gate.exact import ExactTest
-from holdgate.gate.sequential import decide
+from holdgate.stats.design import Design, level_for
+from holdgate.stats.exact import ExactTest
+from holdgate.stats.sequential import decide
 
 RNG = np.random.default_rng(0)
 
@@ -97,7 +97,7 @@ def test_leaving_out_negligible_chances_changes_no_bound(monkeypatch):
         return test.decision, len(test.differences), test.interval(), test._test._bounds()
 
     quick = result()
-    monkeypatch.setattr("holdgate.gate.exact._sum_of", np.convolve)
+    monkeypatch.setattr("holdgate.stats.exact._sum_of", np.convolve)
     assert (quick, quick[0]) == (result(), "pass")
 
 

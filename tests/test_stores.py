@@ -25,11 +25,11 @@ WRITER = """
 import sys
 from pathlib import Path
 from holdgate.errors import ConflictError
-from holdgate.pipeline import publishing, state
-from holdgate.project.layout import Project
-from holdgate.report.progress import Progress
-task = Project.find(Path()).task("route")
-history = state.history_of(task)
+from holdgate.publish import promote as publishing
+from holdgate.project.layout import ProjectConfig
+from holdgate.progress import Progress
+task = ProjectConfig.find(Path()).task("route")
+history = task.history()
 print(flush=True), sys.stdin.readline()
 try:
     publishing.serve_again(task, history, history.numbered(1), {}, Progress())

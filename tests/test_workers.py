@@ -15,9 +15,9 @@ from support.cluster import two_nodes
 from support.team import TASK, until
 from test_programs import TWO_STEPS, propose, start
 
-from holdgate.grade.grader import start_grader
-from holdgate.pipeline.access import crew_of
-from holdgate.project.layout import Project
+from holdgate.execute.grader import start_grader
+from holdgate.execute.sandboxes import crew_of
+from holdgate.project.layout import ProjectConfig
 from holdgate.sandbox.cluster import station
 from holdgate.scorers.metric import Answer
 
@@ -123,7 +123,7 @@ def test_a_cluster_gives_the_local_verdict_under_one_limit_also_when_workers_are
 def test_rows_are_spread_over_every_node(team, cluster):
     source = b"import os, holdgate\ndef score(e, o, i): return holdgate.Score(1, '', {os.getppid(): 1})"
     team.configure(executor="ray")
-    task, nodes = Project.find(team.root).task(TASK), set()
+    task, nodes = ProjectConfig.find(team.root).task(TASK), set()
 
     async def grade():
         async with crew_of(task.project) as crew, start_grader(task, {"grader/__init__.py": source}, crew) as grader:

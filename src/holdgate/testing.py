@@ -6,11 +6,11 @@ def test_the_prompt_is_better():
 
 from pathlib import Path
 
-from holdgate.gate.verdict import Verdict
-from holdgate.pipeline.compiling import Compilation
-from holdgate.pipeline.gating import gate
-from holdgate.project.layout import Project
-from holdgate.report.progress import Progress
+from holdgate.gate.gate import gate
+from holdgate.progress import Progress
+from holdgate.project.layout import ProjectConfig
+from holdgate.results.verdict import Verdict
+from holdgate.search.compile import Compilation
 
 
 def assert_passes(task: str, *, root: str | Path = ".", heldout: bool = False) -> Verdict:
@@ -19,7 +19,7 @@ def assert_passes(task: str, *, root: str | Path = ".", heldout: bool = False) -
     A prompt.yaml that nobody has edited since the served version was made has nothing to prove.
     """
     __tracebackhide__ = True
-    found, progress = Project.find(Path(root)).task(task), Progress()
+    found, progress = ProjectConfig.find(Path(root)).task(task), Progress()
     compilation = Compilation(found, found.policy.compile.model_copy(update={"optimizer": "none"}), progress)
     if not compilation.is_edited:
         return Verdict("hold", "prompt.yaml has not been edited since the served version was made.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from holdgate import files
 from holdgate.errors import HoldgateError, InputError, UnavailableError
 from holdgate.project.github_files import OWNERS_FILES
-from holdgate.project.layout import NOT_SOURCE, POLICY_FILE, PROMPT_FILE, Project, Task
+from holdgate.project.layout import NOT_SOURCE, POLICY_FILE, PROMPT_FILE, ProjectConfig, TaskConfig
 from holdgate.project.strict_yaml import Document
 from holdgate.store.git import git
 
@@ -18,7 +18,7 @@ _FOR_THE_OPTIMIZER = NOT_SOURCE - {PROMPT_FILE}
 
 @dataclass(frozen=True)
 class Change:
-    project: Project
+    project: ProjectConfig
     base: str
     head: str = "HEAD"
 
@@ -40,14 +40,14 @@ class Change:
         except UnavailableError:
             return None
 
-    def of(self, task: Task) -> set[str]:
+    def of(self, task: TaskConfig) -> set[str]:
         return {
             path.removeprefix(f"compile/{task.name}/")
             for path in self.paths
             if path.startswith(f"compile/{task.name}/")
         }
 
-    def edits_prompt(self, task: Task) -> bool:
+    def edits_prompt(self, task: TaskConfig) -> bool:
         touched = self.of(task) - _FOR_THE_OPTIMIZER
         return bool(touched) if task.policy.program else PROMPT_FILE in touched
 

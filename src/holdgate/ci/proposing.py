@@ -7,13 +7,12 @@ from pathlib import Path
 from holdgate import files
 from holdgate.ci.changes import Change
 from holdgate.errors import MissingKeyError
+from holdgate.gate.gate import check_only, gate
 from holdgate.models.endpoint import Endpoints
-from holdgate.pipeline import state
-from holdgate.pipeline.compiling import Compilation
-from holdgate.pipeline.gating import check_only, gate
-from holdgate.project.layout import Task
-from holdgate.report.progress import Progress
+from holdgate.progress import Progress
+from holdgate.project.layout import TaskConfig
 from holdgate.report.summary import Summary
+from holdgate.search.compile import Compilation
 
 CANDIDATE, SUMMARY = "{}.candidate.json", "{}.summary.json"
 
@@ -25,7 +24,7 @@ def preview(change: Change, out: Path, progress: Progress) -> list[Summary]:
     # Whoever can reach a cluster can run code on it, where later gates send held-out rows.
     here = {"executor": "local", "workers": None} if change.project.policy.executor == "ray" else {}
     for task in replace(change.project, policy=change.project.policy.model_copy(update=here)).tasks():
-        if change.of(task) and state.history_of(task).served:
+        if change.of(task) and task.history().served:
             has_key = _has_model_key(task, progress)
             as_written = change.edits_prompt(task) or not has_key
             options = task.policy.compile.model_copy(update={"optimizer": "none"} if as_written else {})
@@ -41,7 +40,7 @@ def preview(change: Change, out: Path, progress: Progress) -> list[Summary]:
     return summaries
 
 
-def _has_model_key(task: Task, progress: Progress) -> bool:
+def _has_model_key(task: TaskConfig, progress: Progress) -> bool:
     try:
         Endpoints(task.project.root, progress.note).get(task.model)
     except MissingKeyError:

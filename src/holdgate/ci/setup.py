@@ -6,11 +6,10 @@ from typing import Any
 
 from holdgate import files
 from holdgate.errors import InputError, IntegrityError, UnavailableError
-from holdgate.grade import sealing
-from holdgate.grade.heldout import HeldOut, read_private, write_private
-from holdgate.pipeline import state
+from holdgate.heldout import sealing
+from holdgate.heldout.cases import HeldOut, read_private, write_private
 from holdgate.project.github_files import REQUIREMENTS, has_workflows, owners_file, repository_of
-from holdgate.project.layout import Project
+from holdgate.project.layout import ProjectConfig
 from holdgate.project.strict_yaml import Document
 from holdgate.store.folder import Folder
 from holdgate.store.git import DEFAULT_BRANCH, GitBranch, git
@@ -20,7 +19,7 @@ from holdgate.store.trust import Trust, TrustedKey
 _ROLES = {"HOLDGATE_GATE_KEY": "gate", "HOLDGATE_PUBLISH_KEY": "publish"}
 
 
-def setup(project: Project, backup: Path) -> dict[str, Any]:
+def setup(project: ProjectConfig, backup: Path) -> dict[str, Any]:
     """Run again with a new `backup`, and the old held-out key in the environment, it rotates all three keys."""
     backup = backup.expanduser().resolve()
     unfinished = project.workspace / "setup-backup"
@@ -32,9 +31,9 @@ def setup(project: Project, backup: Path) -> dict[str, Any]:
     elif backup.is_relative_to(project.root) or backup.exists():
         raise InputError(f"--backup must name a new file outside the project, and {backup} is not one.")
     heldouts = [HeldOut.locked(task) for task in project.tasks()]
-    retired = {path: read_private(path) for task in project.tasks() for path in state.retired_files(task)}
+    retired = {path: read_private(path) for task in project.tasks() for path in task.retired_files()}
     for heldout in heldouts:
-        _ = heldout.rows, state.history_of(heldout.task)
+        _ = heldout.rows, heldout.task.history()
     address = _move_store(project)
     if not Trust.read(project.trust_file).keys:
         trusted_signer(project.trust_file)  # so that the person is not locked out by CI's keys
@@ -75,7 +74,7 @@ def _secrets_in(backup: Path) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in files.read_text(backup).splitlines())
 
 
-def _move_store(project: Project) -> str:
+def _move_store(project: ProjectConfig) -> str:
     if not isinstance(folder := project.store, Folder):
         return project.policy.store
     address = f"git+origin#{DEFAULT_BRANCH}"
@@ -94,7 +93,7 @@ def _move_store(project: Project) -> str:
     return address
 
 
-def _to_do(project: Project, backup: Path, address: str, old_keys: list[str]) -> list[str]:
+def _to_do(project: ProjectConfig, backup: Path, address: str, old_keys: list[str]) -> list[str]:
     repository = repository_of(project.root)
     steps = [
         f"Put {backup} in your password manager. It is the only copy of the key to the held-out rows.",

@@ -7,21 +7,23 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
+from holdgate.api.versions import diff_of
 from holdgate.artifact.version import Texts, Version
 from holdgate.ci import github
 from holdgate.ci.changes import Change
 from holdgate.ci.github import GitHub, Json
 from holdgate.ci.proposing import CANDIDATE, SUMMARY
 from holdgate.errors import HoldgateError, InputError, NotPassedError
-from holdgate.pipeline import publishing, state
-from holdgate.pipeline.compiling import Compilation
-from holdgate.pipeline.gating import gate
-from holdgate.pipeline.looking import diff_of
-from holdgate.project.layout import PROMPT_FILE, Project, Task
+from holdgate.execute.written import load_candidate
+from holdgate.gate.gate import gate
+from holdgate.progress import Progress
+from holdgate.project.candidates import save_candidate
+from holdgate.project.layout import PROMPT_FILE, ProjectConfig, TaskConfig
 from holdgate.project.prompt import read_prompt, write_text_of
+from holdgate.publish import promote as publishing
 from holdgate.report import markdown
-from holdgate.report.progress import Progress
 from holdgate.report.summary import Summary
+from holdgate.search.compile import Compilation
 from holdgate.store.folder import Folder
 from holdgate.store.git import git
 
@@ -57,7 +59,7 @@ def next_step(summary: Summary) -> str:
 
 
 class Steps:
-    def __init__(self, project: Project, progress: Progress) -> None:
+    def __init__(self, project: ProjectConfig, progress: Progress) -> None:
         self._project, self._progress = project, progress
         self._github, self._event = GitHub(), github.event()
 
@@ -70,7 +72,7 @@ class Steps:
         with self._telling_errors(pull):
             change, handed_on = self._checked_change(pull), self._github.handed_on(commit)
             candidates = list(self._candidates(change, handed_on))
-            if candidates and all(publishing.proposed(state.history_of(task), commit) for task, _ in candidates):
+            if candidates and all(publishing.proposed(task.history(), commit) for task, _ in candidates):
                 return Told("success", "This commit has passed the held-out gate already.")
             summaries = [self._previewed(task, candidate, handed_on) for task, candidate in candidates]
         if not summaries:
@@ -89,9 +91,7 @@ class Steps:
             change, commit = self._checked_change(pull), pull["head"]["sha"]
             for task, candidate in self._candidates(change, self._github.handed_on(commit)):
                 written = self._written_in(change, task)
-                summaries.append(
-                    gate(task, state.save_candidate(task, candidate), self._progress, written=written).summary
-                )
+                summaries.append(gate(task, save_candidate(task, candidate), self._progress, written=written).summary)
                 if summaries[-1].verdict.verdict == "pass":
                     publishing.propose(task, candidate, commit)
             if not summaries:
@@ -124,7 +124,7 @@ class Steps:
         self._refuse_folder_store()
         waiting, lines = {pull["head"]["ref"].rpartition("/")[0] for pull in self._github.open_pulls()}, []
         for task in self._project.tasks():
-            if f"holdgate/{task.name}" in waiting or not state.history_of(task).served:
+            if f"holdgate/{task.name}" in waiting or not task.history().served:
                 lines.append(f"{task.name}: skipped; nothing is served yet, or its last pull request is still open.")
                 continue
             path = Compilation(task, task.policy.compile, self._progress).run().candidate
@@ -132,7 +132,7 @@ class Steps:
             if summary.verdict.verdict == "pass":
                 summary = gate(task, path, self._progress).summary
             if summary.verdict.verdict == "pass":
-                self._open_pull(task, state.load_candidate(task, path), summary)
+                self._open_pull(task, load_candidate(task, path), summary)
             else:
                 github.add_to_job_summary(markdown.section(summary))
             lines.append(summary.in_one_line)
@@ -147,9 +147,9 @@ class Steps:
     def _publish(self, pull: Json) -> Told:
         lines, state_now = [], "success"
         for task in self._project.tasks():
-            if candidate := publishing.proposed(state.history_of(task), pull["head"]["sha"]):
+            if candidate := publishing.proposed(task.history(), pull["head"]["sha"]):
                 try:
-                    done = publishing.promote(task, state.save_candidate(task, candidate), self._progress)
+                    done = publishing.promote(task, save_candidate(task, candidate), self._progress)
                     what = "is now in shadow" if done.action == "shadow" else f"is published as version {done.version}"
                     lines.append(f"**{markdown.text(task.name)}** {what}.")
                 except (InputError, NotPassedError) as error:
@@ -164,7 +164,7 @@ class Steps:
             github.add_to_job_summary("\n\n".join(lines))
         return Told(state_now, "\n".join(lines))
 
-    def _open_pull(self, task: Task, candidate: Version, summary: Summary) -> None:
+    def _open_pull(self, task: TaskConfig, candidate: Version, summary: Summary) -> None:
         root, branch = self._project.root, f"holdgate/{task.name}/{candidate.digest[:12]}"
         title, prompt = f"Improve the prompt of {task.name}", str(task.file(PROMPT_FILE))
         start = git(root, "rev-parse", "HEAD").decode().strip()
@@ -193,9 +193,9 @@ class Steps:
         change.refuse_mixing()
         return change
 
-    def _candidates(self, change: Change, handed_on: dict[str, bytes]) -> Iterator[tuple[Task, Version]]:
+    def _candidates(self, change: Change, handed_on: dict[str, bytes]) -> Iterator[tuple[TaskConfig, Version]]:
         for task in self._project.tasks():
-            data, history = handed_on.get(CANDIDATE.format(task.name)), state.history_of(task)
+            data, history = handed_on.get(CANDIDATE.format(task.name)), task.history()
             # What has passed for this commit comes first: a later preview's bytes would cost another attempt.
             candidate = publishing.proposed(history, change.head)
             if data and not candidate:
@@ -210,13 +210,13 @@ class Steps:
                     f"The preview handed on no candidate for {task.name}. See that job's log, or run it again."
                 )
 
-    def _written_in(self, change: Change, task: Task) -> Texts | None:
+    def _written_in(self, change: Change, task: TaskConfig) -> Texts | None:
         """What a person wrote in the pull request, which `freedom` measures a candidate against."""
         document = None if task.policy.program else change.file(f"compile/{task.name}/{PROMPT_FILE}", change.head)
         return read_prompt(task, document).texts if document else None
 
-    def _previewed(self, task: Task, candidate: Version, handed_on: dict[str, bytes]) -> Summary:
-        history = state.history_of(task)
+    def _previewed(self, task: TaskConfig, candidate: Version, handed_on: dict[str, bytes]) -> Summary:
+        history = task.history()
         try:
             summary = Summary.model_validate_json(handed_on.get(SUMMARY.format(task.name), b""))
             _ = summary.facts

@@ -7,11 +7,11 @@ from holdgate.ci.changes import Change
 from holdgate.ci.setup import setup
 from holdgate.ci.steps import Steps, next_step
 from holdgate.cli.output import Output, Terminal
-from holdgate.project.layout import Project
+from holdgate.project.layout import ProjectConfig
 from holdgate.report import markdown
 
 
-def run(project: Project, arguments: Namespace) -> Output:
+def run(project: ProjectConfig, arguments: Namespace) -> Output:
     match arguments.step:
         case "setup":
             done = setup(project, arguments.backup)

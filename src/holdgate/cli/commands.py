@@ -12,15 +12,15 @@ from holdgate.artifact.outputs import OutputType
 from holdgate.cli import views
 from holdgate.cli.output import Output, Terminal
 from holdgate.errors import InputError
-from holdgate.project.layout import Project, Task
+from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.project.policy import CompilePolicy
 
 
-def _project() -> Project:
-    return Project.find(Path.cwd())
+def _project() -> ProjectConfig:
+    return ProjectConfig.find(Path.cwd())
 
 
-def _task(arguments: Namespace) -> Task:
+def _task(arguments: Namespace) -> TaskConfig:
     return _project().task(arguments.task)
 
 
@@ -29,7 +29,7 @@ def _given(arguments: Namespace) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def _compile_options(task: Task, arguments: Namespace) -> CompilePolicy:
+def _compile_options(task: TaskConfig, arguments: Namespace) -> CompilePolicy:
     try:
         return CompilePolicy.model_validate(task.policy.compile.model_dump() | _given(arguments))
     except ValidationError as failure:
@@ -49,7 +49,7 @@ def init(arguments: Namespace) -> Output:
 
 
 def add(arguments: Namespace) -> Output:
-    from holdgate.pipeline.adding import Source, add
+    from holdgate.api.add import Source, add
 
     types: dict[str, Any] = dict(each.rpartition("=")[::2] for each in arguments.types)
     if not set(types.values()) <= set(get_args(OutputType)):
@@ -60,52 +60,52 @@ def add(arguments: Namespace) -> Output:
 
 
 def freeze(arguments: Namespace) -> Output:
-    from holdgate.pipeline.adding import freeze
+    from holdgate.api.add import freeze
 
     frozen = freeze(_task(arguments))
     return Output(frozen, f"Froze {frozen['rows']:,} held-out rows and the grader of {frozen['task']}.")
 
 
 def rotate(arguments: Namespace) -> Output:
-    from holdgate.pipeline.rotating import rotate
+    from holdgate.api.rotate import rotate
 
     return views.rotated(rotate(_task(arguments), arguments.data, Terminal()))
 
 
 def plan(arguments: Namespace) -> Output:
-    from holdgate.pipeline.planning import plan
+    from holdgate.api.plan import plan
 
     task = _task(arguments)
     return views.planned(plan(task, _compile_options(task, arguments)))
 
 
 def calibrate(arguments: Namespace) -> Output:
-    from holdgate.pipeline.planning import calibrate
+    from holdgate.api.plan import calibrate
 
     return views.calibrated(calibrate(_task(arguments), arguments.trials))
 
 
 def baseline(arguments: Namespace) -> Output:
-    from holdgate.pipeline.publishing import baseline
+    from holdgate.publish.promote import baseline
 
     return views.published(baseline(_task(arguments), Terminal(), replace=arguments.replace, reason=arguments.reason))
 
 
 def compile(arguments: Namespace) -> Output:
-    from holdgate.pipeline.compiling import Compilation
+    from holdgate.search.compile import Compilation
 
     task = _task(arguments)
     return views.compiled(Compilation(task, _compile_options(task, arguments), Terminal()).run())
 
 
 def gate(arguments: Namespace) -> Output:
-    from holdgate.pipeline.gating import gate
+    from holdgate.gate.gate import gate
 
     return views.gated(gate(_task(arguments), arguments.candidate, Terminal(), preview=arguments.preview))
 
 
 def promote(arguments: Namespace) -> Output:
-    from holdgate.pipeline.publishing import override, promote
+    from holdgate.publish.promote import override, promote
 
     if arguments.override:
         return views.published(override(_task(arguments), arguments.candidate, arguments.reason, Terminal()))
@@ -115,8 +115,8 @@ def promote(arguments: Namespace) -> Output:
 
 
 def run(arguments: Namespace) -> Output:
-    from holdgate.pipeline.running import run
-    from holdgate.pipeline.sweeping import sweep
+    from holdgate.api.run import run
+    from holdgate.api.run_many import sweep
 
     if arguments.all == bool(arguments.tasks):
         raise InputError("Name one or more tasks, or give --all. See `holdgate run --help`.")
@@ -129,13 +129,13 @@ def run(arguments: Namespace) -> Output:
 
 
 def rollback(arguments: Namespace) -> Output:
-    from holdgate.pipeline.publishing import rollback
+    from holdgate.publish.promote import rollback
 
     return views.published(rollback(_task(arguments), arguments.to, arguments.reason, Terminal()))
 
 
 def pull(arguments: Namespace) -> Output:
-    from holdgate.pipeline.looking import pull
+    from holdgate.api.versions import pull
 
     pulled = pull(_task(arguments))
     kept = f" Its unpublished text is kept in {pulled['backup']}." if pulled["backup"] else ""
@@ -143,7 +143,7 @@ def pull(arguments: Namespace) -> Output:
 
 
 def keys(arguments: Namespace) -> Output:
-    from holdgate.pipeline import keys
+    from holdgate.api import keys
 
     project = _project()
     if arguments.action == "add":
@@ -154,13 +154,13 @@ def keys(arguments: Namespace) -> Output:
 
 
 def status(arguments: Namespace) -> Output:
-    from holdgate.pipeline.status import status
+    from holdgate.api.status import status
 
     return views.status([status(task) for task in _project().tasks(arguments.task)])
 
 
 def log(arguments: Namespace) -> Output:
-    from holdgate.pipeline.status import log
+    from holdgate.api.status import log
 
     return views.log(
         [entry for task in _project().tasks(arguments.task) for entry in log(task, None if arguments.all else 100)]
@@ -168,28 +168,28 @@ def log(arguments: Namespace) -> Output:
 
 
 def diff(arguments: Namespace) -> Output:
-    from holdgate.pipeline.looking import diff
+    from holdgate.api.versions import diff
 
     changes = diff(_task(arguments), arguments.old, arguments.new)
     return Output(changes, changes["diff"] or f"No difference between {changes['from']} and {changes['to']}.")
 
 
 def export(arguments: Namespace) -> Output:
-    from holdgate.pipeline.looking import export
+    from holdgate.api.versions import export
 
     request = export(_task(arguments), arguments.which)
     return Output(request, json.dumps(request, indent=2))
 
 
 def report(arguments: Namespace) -> Output:
-    from holdgate.pipeline.reporting import report
+    from holdgate.report.records import report
 
     path = report(_task(arguments), arguments.out)
     return Output({"task": arguments.task, "report": path}, f"Wrote {path}")
 
 
 def doctor(arguments: Namespace) -> Output:
-    from holdgate.pipeline.doctoring import doctor
+    from holdgate.api.doctor import doctor
 
     return views.diagnosed(doctor(_project(), arguments.task, Terminal()))
 
@@ -205,7 +205,7 @@ def serve(arguments: Namespace) -> Output:
 
 
 def snapshot(arguments: Namespace) -> Output:
-    from holdgate.pipeline.snapshots import snapshot
+    from holdgate.api.snapshot import snapshot
 
     served = snapshot(_project(), arguments.out)
     lines = [f"{arguments.out} serves version {version} of {task}." for task, version in served.items()]
@@ -213,7 +213,7 @@ def snapshot(arguments: Namespace) -> Output:
 
 
 def outcomes(arguments: Namespace) -> Output:
-    from holdgate.watch.outcomes import Book
+    from holdgate.live.outcomes import Book
 
     counts = Book(_task(arguments)).take_in(arguments.data, arguments.kind)
     words = "Took in {sampled} sampled outcomes and {correction} corrections, of which {unusable} do not fit the task."
@@ -223,27 +223,27 @@ def outcomes(arguments: Namespace) -> Output:
 
 
 def watch(arguments: Namespace) -> Output:
-    from holdgate.pipeline.watching import Watch
+    from holdgate.live.watch import Watch
 
     return views.watched(Watch(_task(arguments), Terminal()).run())
 
 
 def cycle(arguments: Namespace) -> Output:
-    from holdgate.pipeline.cycling import cycle_all
+    from holdgate.live.cycle import cycle_all
 
     project = _project()
     return views.cycled(cycle_all(project, project.tasks(arguments.task), Terminal()), alone=bool(arguments.task))
 
 
 def approve(arguments: Namespace) -> Output:
-    from holdgate.pipeline.approving import approve
+    from holdgate.live.approval import approve
 
     done = approve(_task(arguments), arguments.digest)
     return Output(done, f"{done['by']} approved {done['digest'][:12]}. The next cycle publishes it.")
 
 
 def decline(arguments: Namespace) -> Output:
-    from holdgate.pipeline.approving import decline
+    from holdgate.live.approval import decline
 
     done = decline(_task(arguments), arguments.digest, arguments.reason)
     return Output(
@@ -252,10 +252,9 @@ def decline(arguments: Namespace) -> Output:
 
 
 def audit(arguments: Namespace) -> Output:
-    from holdgate.pipeline.state import history_of
-    from holdgate.watch.audit import audit
+    from holdgate.live.audit import audit
 
-    found = audit([history_of(task) for task in _project().tasks(arguments.task)])
+    found = audit([task.history() for task in _project().tasks(arguments.task)])
     words = "{answer}: of {promotions} promotions, {judged} can be judged, and {held} held in two later windows. "
     words += "By chance, at most {by_chance:g} would."
     if not found["judged"]:
@@ -270,7 +269,7 @@ def ci(arguments: Namespace) -> Output:
 
 
 def verify(arguments: Namespace) -> Output:
-    from holdgate.pipeline.looking import verify
+    from holdgate.api.versions import verify
 
     tasks = verify(_project(), arguments.task)
     lines = [

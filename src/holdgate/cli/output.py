@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from holdgate.errors import HoldgateError
-from holdgate.report.progress import Progress
+from holdgate.progress import Progress
 
 _LINE_EVERY = 15  # seconds
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

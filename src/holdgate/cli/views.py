@@ -10,16 +10,16 @@ from holdgate.cli.output import Output, table
 from holdgate.report.summary import dollars
 
 if TYPE_CHECKING:
+    from holdgate.api.add import Added
+    from holdgate.api.doctor import Finding
+    from holdgate.api.run import Ran
+    from holdgate.api.run_many import Swept
+    from holdgate.gate.gate import Gated
+    from holdgate.live.cycle import Cycled
+    from holdgate.live.watch import Watched
     from holdgate.models.budget import Usage
-    from holdgate.pipeline.adding import Added
-    from holdgate.pipeline.compiling import Compiled
-    from holdgate.pipeline.cycling import Cycled
-    from holdgate.pipeline.doctoring import Finding
-    from holdgate.pipeline.gating import Gated
-    from holdgate.pipeline.publishing import Published
-    from holdgate.pipeline.running import Ran
-    from holdgate.pipeline.sweeping import Swept
-    from holdgate.pipeline.watching import Watched
+    from holdgate.publish.promote import Published
+    from holdgate.search.compile import Compiled
 
 _EXIT_CODES = {"pass": 0, "hold": 1, "reject": 1, "invalid": 3}
 _SOURCES = {

@@ -1,1 +1,1 @@
-"""Statistics and the decision: pure functions, no I/O."""
+"""From a candidate to a signed verdict: checks, attempts, the comparison and its guards."""

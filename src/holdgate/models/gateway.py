@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from holdgate.errors import HoldgateError
-from holdgate.gate.bursts import LONG_RUN
 from holdgate.models.budget import Budget
 from holdgate.models.cache import Calls, ReplyCache, Request
 from holdgate.models.endpoint import Endpoint, Endpoints
 from holdgate.models.line import Line
 from holdgate.models.reply import BudgetSpentError, ProviderError, Reply
+from holdgate.stats.bursts import LONG_RUN
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Protocol
 
 import numpy as np
 
-from holdgate.gate.bursts import LONG_RUN, Flags, bursts, under_way
 from holdgate.models import endpoint as endpoints
 from holdgate.models.cache import Calls, Request, keyed
 from holdgate.models.endpoint import Endpoint
 from holdgate.models.reply import ProviderError, Reply
+from holdgate.stats.bursts import LONG_RUN, Flags, bursts, under_way
 
 _LEAST_TRIES = 3
 _WITNESSES = 4  # answered calls that are kept, to tell whether the provider still answers what it did

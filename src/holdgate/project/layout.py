@@ -8,20 +8,24 @@ from typing import Self
 
 from holdgate import files
 from holdgate.artifact.outputs import Output
-from holdgate.data.rows import Fields
+from holdgate.data.rows import Fields, Row
+from holdgate.data.table import parse_json_lines
 from holdgate.errors import InputError
 from holdgate.project.policy import ModelPolicy, Policy, TaskPolicy, read_policy
 from holdgate.project.strict_yaml import Document
 from holdgate.store.backends import Store, open_store
+from holdgate.store.history import History, Recent
 
 POLICY_FILE, PROMPT_FILE = "holdgate.yaml", "prompt.yaml"
 JUDGE_FILE, JUDGE_LABELS, RULES_FILE = "judge.yaml", "judge-labels.jsonl", "rules.txt"
 METRIC_FILE = "metric.py"
 NOT_SOURCE = {PROMPT_FILE, JUDGE_FILE, "train.jsonl", "dev.jsonl", METRIC_FILE, RULES_FILE}
 
+_last_read: dict[str, tuple[object, list[Row]]] = {}
+
 
 @dataclass(frozen=True)
-class Project:
+class ProjectConfig:
     root: Path
     policy: Policy
 
@@ -33,13 +37,13 @@ class Project:
                 return cls(folder, read_policy(Document.read(folder / POLICY_FILE)))
         raise InputError(f"No {POLICY_FILE} in {start} or above it. Run `holdgate init` to start a project.")
 
-    def task(self, name: str) -> "Task":
+    def task(self, name: str) -> "TaskConfig":
         if name not in self.policy.tasks:
             known = ", ".join(self.policy.tasks) or "none; make one with `holdgate add`"
             raise InputError(f"{POLICY_FILE} has no task {name!r}. Its tasks: {known}.")
-        return Task(self, name, self.policy.tasks[name])
+        return TaskConfig(self, name, self.policy.tasks[name])
 
-    def tasks(self, only: str | None = None) -> list["Task"]:
+    def tasks(self, only: str | None = None) -> list["TaskConfig"]:
         return [self.task(name) for name in ([only] if only else self.policy.tasks)]
 
     @property
@@ -76,8 +80,8 @@ class Project:
 
 
 @dataclass(frozen=True)
-class Task:
-    project: Project
+class TaskConfig:
+    project: ProjectConfig
     name: str
     policy: TaskPolicy
 
@@ -123,6 +127,36 @@ class Task:
     @property
     def workspace(self) -> Path:
         return self.project.workspace / "tasks" / self.name
+
+    @property
+    def last_cycle_file(self) -> Path:
+        return self.workspace / "last-cycle.json"
+
+    def history(self) -> History:
+        return History(self.project.store, self.name, self.project.trust_file, self.workspace)
+
+    def recent(self) -> Recent:
+        return Recent(self.project.store, self.name, self.project.trust_file, self.workspace)
+
+    def rows(self, side: str) -> list[Row]:
+        """The `train` or `dev` rows. Each step of a command asks anew, so they are parsed again only if changed."""
+        path = self.file(f"{side}.jsonl")
+        data = files.read_bytes(path)
+        if _last_read.get(side, (None,))[0] != (key := (path, files.digest(data), self.fields)):
+            _last_read[side] = key, self.fields.rows(parse_json_lines(data, path, self.fields.required))
+        return _last_read[side][1]
+
+    def visible_rows(self) -> list[Row]:
+        return self.rows("train") + self.rows("dev")
+
+    def retired_files(self) -> list[Path]:
+        """Earlier held-out sets, by the names that they have when not sealed."""
+        folder = self.cases_file.with_name("retired")
+        return sorted({folder / path.name.removesuffix(".age") for path in folder.glob("[!.]*.jsonl*")})
+
+    def standing_rules(self) -> list[str]:
+        path = self.file(RULES_FILE)
+        return [line.strip() for line in files.read_text(path).splitlines() if line.strip()] if path.exists() else []
 
 
 def refuse_link(path: Path) -> None:

@@ -11,11 +11,11 @@ from holdgate.artifact.inputs import InputType
 from holdgate.artifact.outputs import Output, OutputType
 from holdgate.artifact.program import Adapter
 from holdgate.artifact.version import Constraint
-from holdgate.gate.checks import Freedom
-from holdgate.gate.design import Kind
 from holdgate.project.metric import MetricPart, MetricParts
+from holdgate.project.rules import Freedom
 from holdgate.project.strict_yaml import Document, Strict, typed
 from holdgate.scorers.metric import needs_reference
+from holdgate.stats.design import Kind
 from holdgate.store.log import TASK_NAME
 
 _SET_BY_HOLDGATE = {"model", "messages", "stream", "n", "response_format"}

@@ -10,7 +10,7 @@ from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import PLAIN, Text, Texts, Version, default_template, templated, variables
 from holdgate.data.table import Record
 from holdgate.errors import InputError
-from holdgate.project.layout import PROMPT_FILE, Task
+from holdgate.project.layout import PROMPT_FILE, TaskConfig
 from holdgate.project.strict_yaml import Document, Strict, Unquoted, typed
 
 
@@ -36,13 +36,13 @@ class WrittenPrompt:
     template: str
 
 
-def read_invariants(task: Task) -> list[str]:
+def read_invariants(task: TaskConfig) -> list[str]:
     document = Document.read(task.file(PROMPT_FILE))
     written = document.validate(_ProgramFile) if task.policy.program else document.validate(_PlainFile)
     return [sentence.strip() for sentence in written.invariants]
 
 
-def read_prompt(task: Task, document: Document | None = None) -> WrittenPrompt:
+def read_prompt(task: TaskConfig, document: Document | None = None) -> WrittenPrompt:
     document = document or Document.read(task.file(PROMPT_FILE))
     written = document.validate(_PlainFile)
     inputs = templated(task.policy.inputs, task.policy.input_types)
@@ -55,7 +55,7 @@ def read_prompt(task: Task, document: Document | None = None) -> WrittenPrompt:
     return WrittenPrompt({PLAIN: Text((written.instructions or "").strip(), demos)}, read_invariants(task), template)
 
 
-def read_program_prompt(task: Task, in_code: Texts) -> WrittenPrompt:
+def read_program_prompt(task: TaskConfig, in_code: Texts) -> WrittenPrompt:
     """The texts in the program's code, except where prompt.yaml gives others."""
     document, texts = Document.read(task.file(PROMPT_FILE)), dict(in_code)
     for name, written in document.validate(_ProgramFile).predictors.items():
@@ -68,7 +68,7 @@ def read_program_prompt(task: Task, in_code: Texts) -> WrittenPrompt:
     return WrittenPrompt(texts, read_invariants(task), "")
 
 
-def _read_demo(task: Task, document: Document, index: int, demo: Values) -> Values:
+def _read_demo(task: TaskConfig, document: Document, index: int, demo: Values) -> Values:
     if demo.keys() != set(task.fields.names):
         raise document.error(["demos", index], f"expected the fields {task.fields.names}, found {list(demo)}")
     cells = {name: str(raw) if isinstance(raw, Unquoted) else typed(raw) for name, raw in demo.items()}
@@ -80,7 +80,7 @@ def _read_demo(task: Task, document: Document, index: int, demo: Values) -> Valu
     return row.demo
 
 
-def write_text_of(version: Version, task: Task) -> None:
+def write_text_of(version: Version, task: TaskConfig) -> None:
     """Put a version's instructions and demos into prompt.yaml, leaving the rest as people wrote it."""
     path, texts = task.file(PROMPT_FILE), {name: vars(text) for name, text in version.texts.items()}
     text = files.read_text(path)

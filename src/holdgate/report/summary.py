@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from holdgate.gate.verdict import Verdict
 from holdgate.project.strict_yaml import Strict
+from holdgate.results.verdict import Verdict
 
 Source = Literal["heldout", "stored", "checks", "preview"]
 _SIDES = ("control", "candidate")

@@ -46,7 +46,7 @@ def _scoring(function: Callable[..., Any]) -> Scoring:
     names = [name for name, each in parameters.items() if each.kind in kinds]
     takes_two = len(names) == 2 or "trace" in parameters
     if takes_two and names[:2] != ["expected", "output"]:
-        from holdgate.programs.metrics import call_dspy_metric
+        from holdgate.scorers.dspy_metric import call_dspy_metric
 
         return partial(call_dspy_metric, function, as_dicts="trace" not in parameters and names[0] != "example")
 

@@ -21,11 +21,11 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from holdgate.client.client import Client
 from holdgate.errors import HoldgateError, InputError, ParseError, UnavailableError
 from holdgate.models.endpoint import Endpoints
 from holdgate.models.reply import ProviderError
-from holdgate.project.layout import Project
-from holdgate.serve.client import Client
+from holdgate.project.layout import ProjectConfig
 from holdgate.server.routes import PROMPT, NotFoundError, Routes
 
 TOKEN_VARIABLE = "HOLDGATE_SERVE_TOKEN"
@@ -37,7 +37,7 @@ _STATUSES = {NotFoundError: 404, InputError: 400, ParseError: 502, ProviderError
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
-def serve(project: Project, store: str | None, host: str, port: int, announce: Callable[[str], None]) -> None:
+def serve(project: ProjectConfig, store: str | None, host: str, port: int, announce: Callable[[str], None]) -> None:
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not token and not _is_loopback(host):
         raise InputError(

@@ -11,17 +11,17 @@ from aiohttp import web
 
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.reading import answer_start
+from holdgate.client.client import Client
+from holdgate.client.prompt import Prompt
 from holdgate.errors import HoldgateError, InputError, UnavailableError
+from holdgate.live.outcomes import outcomes_of
 from holdgate.models.budget import Budget
+from holdgate.models.choice import model_for_published
 from holdgate.models.endpoint import Endpoint, Endpoints
 from holdgate.models.reply import ProviderError, completion_of
-from holdgate.pipeline import access
-from holdgate.project.layout import Project
-from holdgate.serve.client import Client
-from holdgate.serve.prompt import Prompt
+from holdgate.project.layout import ProjectConfig
 from holdgate.server.requests import inputs_of_chat, member
 from holdgate.server.thoughts import Thoughts
-from holdgate.watch.outcomes import outcomes_of
 
 PROMPT = web.RequestKey("prompt", Prompt)
 _RETRY_SECONDS = 2
@@ -32,7 +32,7 @@ class NotFoundError(InputError):
 
 
 class Routes:
-    def __init__(self, project: Project, client: Client, endpoints: Endpoints) -> None:
+    def __init__(self, project: ProjectConfig, client: Client, endpoints: Endpoints) -> None:
         self._project, self._client, self._endpoints = project, client, endpoints
         self.budget = Budget()
         self.loaded: set[str] = set()
@@ -119,7 +119,7 @@ class Routes:
         if prompt.digest not in self._endpoint_of:
             task = self._project.task(prompt.content.task)
             try:
-                model = access.model_for_published(task, prompt.content, prompt.endpoint)
+                model = model_for_published(task, prompt.content, prompt.endpoint)
                 self._endpoint_of[prompt.digest] = await asyncio.to_thread(self._endpoints.get, model)
             except InputError as error:  # the server's configuration is at fault, not the caller
                 raise UnavailableError(str(error)) from None

@@ -1,0 +1,58 @@
+"""`rotate`: fresh held-out rows, and with them a fresh budget."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from holdgate.api.add import MIN_ROWS, detectable_gain
+from holdgate.data.rows import Row
+from holdgate.data.split import apart_from
+from holdgate.data.table import json_lines, parse_json_lines
+from holdgate.errors import InputError
+from holdgate.gate.attempts import Ledger
+from holdgate.heldout.cases import HeldOut, read_private, write_private
+from holdgate.progress import Progress
+from holdgate.project.layout import TaskConfig
+
+
+def rotate(task: TaskConfig, data: Path, progress: Progress) -> dict[str, Any]:
+    """The old rows are retired beside the new. They stay out of compile/, and can never count as fresh."""
+    old, history = HeldOut.locked(task), task.history()
+    offered, seal_to = task.fields.rows(task.fields.take_in(data)), task.project.policy.seal_to
+    if old.replacing and {row.text for row in old.rows} <= {row.text for row in offered}:
+        new, kept = old, _retired_file(task, old.replacing)  # this very rotation, with only its lock left to write
+        ledger = Ledger(history, new)
+    else:
+        new = HeldOut.of(task, json_lines(row.cells for row in _fresh(task, offered, old.rows, data)))
+        if (ledger := Ledger(history, new)).uses:
+            raise InputError(f"{data} shares rows with a set that was gated on before, so it would renew nothing.")
+        write_private(kept := _retired_file(task, old.digests["heldout"]), old.cases, seal_to)
+    new.save(seal_to)
+    return {
+        "task": task.name,
+        "rows": len(new.rows),
+        "left_out": len(offered) - len(new.rows),
+        "retired": kept,
+        "uses_left": ledger.uses_left,
+        "detectable_gain": detectable_gain(new, progress),
+    }
+
+
+def _retired_file(task: TaskConfig, digest: str) -> Path:
+    return task.cases_file.with_name("retired") / f"{digest[:12]}.jsonl"
+
+
+def _fresh(task: TaskConfig, offered: list[Row], heldout: list[Row], data: Path) -> list[Row]:
+    inputs, used = task.policy.inputs, [*heldout, *task.visible_rows()]
+    for path in task.retired_files():
+        records = [
+            each for each in parse_json_lines(read_private(path), path, inputs) if each.cells.keys() >= set(inputs)
+        ]
+        used += replace(task.fields, outputs={}).rows(records)
+    fresh = apart_from(offered, used)
+    if len(fresh) < max(MIN_ROWS, len(offered) / 2):
+        raise InputError(
+            f"{data}: only {len(fresh)} of its {len(offered)} rows are fresh; the rest are duplicates or "
+            "near-duplicates of rows that this task has used. Give a file of mostly new rows."
+        )
+    return fresh

@@ -1,0 +1,108 @@
+"""Keeps one task's last good version, and decides whether a newer one may take its place."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from holdgate import files
+from holdgate.artifact.version import Version
+from holdgate.client.prompt import Prompt
+from holdgate.client.snapshot import Snapshot
+from holdgate.errors import HoldgateError, InputError, IntegrityError, UnavailableError
+from holdgate.store.backends import Source
+from holdgate.store.log import Entry, Log, check_task_name, entry_file
+from holdgate.store.trust import Trust
+
+
+@dataclass(frozen=True)
+class Status:
+    version: int
+    age: float  # seconds since the store last confirmed that this is the version to serve
+    error: HoldgateError | None  # why it has not since
+
+
+def find(source: Source, task: str, trust: Trust, pinned: int | None = None) -> tuple[Prompt, Entry]:
+    """The verified version to serve, and the newest entry of the log."""
+    check_task_name(task)
+    log, head = Log(source, task, trust), None
+    for entry in log.newest_first():
+        head = head or entry
+        if entry.serves and pinned in (None, entry.body["version"]):
+            body = entry.body
+            return Prompt(body["version"], body["digest"], log.version(body["digest"]), body["endpoint"]), head
+    if pinned is not None and head:
+        raise InputError(f"{task} has no version {pinned} in {source}.")
+    raise InputError(f"Nothing is served for {task} in {source}. Check that address, or run `holdgate run {task}`.")
+
+
+class Follower:
+    """Raises when made only if neither the store nor the last good copy has a version to give."""
+
+    prompt: Prompt
+
+    def __init__(self, store: Source, task: str, pinned: int | None, trust: Trust, *, cache: bool) -> None:
+        self._task, self._pinned, self._trust = task, pinned, trust
+        self._head: Entry | None = None
+        self._fields: object = None
+        self._confirmed, self._copy = 0.0, None
+        self.error: HoldgateError | None = None
+        with suppress(Exception):  # a missing or damaged copy, or no home folder, is simply no copy
+            if cache:
+                name = files.digest_of([trust.project, str(store), task, pinned])
+                self._copy = files.cache_folder() / "served" / f"{name[:32]}.json"
+                self.prompt, self._head = find(Snapshot.load(self._copy.read_bytes()), task, trust, pinned)
+                self._confirmed = self._copy.stat().st_mtime
+        self.check(store, trust)
+        if self.error and not self._head:
+            raise self.error
+        self._fields = _fields_of(self.prompt.content)
+
+    @property
+    def status(self) -> Status:
+        return Status(self.prompt.version, max(0.0, time.time() - self._confirmed), self.error)
+
+    def check(self, store: Source, trust: Trust) -> None:
+        try:
+            store.refresh()
+            self._advance(store, trust)
+        except HoldgateError as error:
+            self.error = error
+        except Exception as error:  # whatever it is, the app must go on serving
+            self.error = UnavailableError(f"The store {store} could not be read: {type(error).__name__}: {error}")
+        else:
+            self.error, self._confirmed = None, time.time()
+            with suppress(OSError):
+                if self._copy:
+                    os.utime(self._copy)
+
+    def _advance(self, store: Source, trust: Trust) -> None:
+        if head := self._head:
+            if not Log(store, self._task, trust).holds(head.position, head.digest):
+                raise IntegrityError(f"The log of {self._task} in {store} has gone backwards or is missing.")
+            # Two small reads settle the usual case, with no listing.
+            if self._fields and trust == self._trust and store.read(entry_file(self._task, head.position + 1)) is None:
+                return
+        snapshot = Snapshot(store)
+        prompt, head = find(snapshot, self._task, trust, self._pinned)
+        if self._head and head.position < self._head.position:
+            raise IntegrityError(f"The log of {self._task} in {store} has a gap.")
+        if self._fields and _fields_of(prompt.content) != self._fields:
+            raise InputError(
+                f"Version {prompt.version} of {self._task} has other fields or code than this app started with. "
+                "Deploy an app that is ready for it."
+            )
+        if self._copy and head != self._head:
+            with suppress(OSError):  # serving goes on with a read-only home
+                files.write(self._copy, snapshot.data, mode=0o600)
+        self.prompt, self._head, self._trust = prompt, head, trust
+
+
+def _fields_of(version: Version) -> object:
+    return set(version.inputs), version.input_types, version.outputs, version.program and version.program.source
+
+
+def read_once(store: Source, trust_file: Path, task: str) -> Prompt:
+    """What an app that started now, with no earlier copy, would serve."""
+    return Follower(store, task, None, Trust.read(trust_file), cache=False).prompt

@@ -1,0 +1,47 @@
+"""What an app holds of one published version."""
+
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+from holdgate.artifact.outputs import Values
+from holdgate.artifact.version import Message, Version
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Keep it for a whole request, so that one version both renders and parses."""
+
+    version: int
+    digest: str
+    content: Version = field(repr=False)
+    endpoint: str = field(repr=False, compare=False)  # a digest of the address that it was published for
+
+    @property
+    def model(self) -> str:
+        return self.content.model
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return deepcopy(self.content.params)
+
+    def messages(self, /, **inputs: Any) -> list[Message]:
+        return self.content.messages(inputs)
+
+    def request(self, /, **inputs: Any) -> dict[str, Any]:
+        """Keyword arguments for `chat.completions.create`: the very request that the gate graded."""
+        return self.content.request(inputs)
+
+    def parse(self, reply: str | None) -> Values:
+        """The typed outputs in a reply. Raises ParseError if it does not hold them."""
+        return self.content.parse(reply)
+
+    def apply(self, program: Any, *, strict: bool = True, **connection: Any) -> Any:
+        """A copy of the app's DSPy program with this version's texts, model and adapter; or an InputError.
+
+        `connection` is as for `dspy.LM`, as in `api_base=...`. Without `strict`, the program's source and the
+        dspy version may differ from those that were graded, as long as predictors and fields match by name.
+        """
+        from holdgate.client.dspy.apply import apply
+
+        return apply(self.content, program, strict=strict, **connection)

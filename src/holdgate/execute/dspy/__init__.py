@@ -1,0 +1,1 @@
+"""Runs a DSPy program in the sandbox."""

@@ -1,0 +1,57 @@
+"""Asks a sandboxed child what a DSPy program holds, since the owner never imports project code."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from holdgate import files
+from holdgate.artifact.program import MAX_SOURCE_BYTES, OWN_MODEL, source_digest
+from holdgate.errors import InputError
+from holdgate.project.layout import NOT_SOURCE, read_code
+from holdgate.project.policy import OutputPolicy
+from holdgate.project.strict_yaml import Strict
+from holdgate.sandbox.process import Rules, launch
+
+
+class _Text(Strict):
+    instructions: str
+    demos: list[dict[str, Any]]
+
+
+class _Field(OutputPolicy):
+    note: str
+
+
+class Description(Strict):
+    dspy: str
+    fields: dict[str, dict[str, list[str]]]
+    with_own_model: list[str]
+    texts: dict[str, _Text]
+    last_fields: dict[str, _Field]
+
+
+_described: dict[tuple[str, str], Description] = {}
+
+
+def source_in(folder: Path) -> dict[str, str]:
+    """A program's files: all in its task's folder that is not data, prompt or metric."""
+    code = {name: data for name, data in read_code(folder).items() if name not in NOT_SOURCE}
+    if sum(map(len, code.values())) > MAX_SOURCE_BYTES:
+        raise InputError(f"{folder}: a program's files go into each version, and may total {MAX_SOURCE_BYTES:,} bytes.")
+    return {name: files.decode(data, folder / name).replace("\r\n", "\n") for name, data in code.items()}
+
+
+def describe(entry: str, source: dict[str, str], rules: Rules, *, to_run: bool = True) -> Description:
+    """Without `to_run`, only the program's texts are wanted, so its models do not matter."""
+
+    async def ask() -> Description:
+        code = {name: text.encode() for name, text in source.items()}
+        async with launch("runner", "holdgate.execute.dspy.worker", code, rules) as child:
+            return child.checked(Description, await child.call({"entry": entry}))
+
+    key = entry, source_digest(source)
+    if key not in _described:
+        _described[key] = asyncio.run(ask())
+    if to_run and (names := _described[key].with_own_model):
+        raise InputError(f"{entry}, predictor {', '.join(names)}: {OWN_MODEL}.")
+    return _described[key]

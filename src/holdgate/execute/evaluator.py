@@ -1,0 +1,128 @@
+"""Everything that grading needs, started together: grader, gateway, judge and runners. Gate and watch share it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any
+
+from holdgate.data.rows import Row
+from holdgate.errors import InputError
+from holdgate.execute.executors import answerer_for
+from holdgate.execute.grader import Grader, start_grader
+from holdgate.execute.judge import examine, gate_judge
+from holdgate.execute.runner import Runner, Side
+from holdgate.execute.sandboxes import crew_of
+from holdgate.execute.session import reuse_seconds
+from holdgate.models.budget import Budget
+from holdgate.models.cache import ReplyCache
+from holdgate.models.choice import model_for_published
+from holdgate.models.endpoint import Endpoints
+from holdgate.models.gateway import Caching, open_gateway
+from holdgate.models.line import Line
+from holdgate.models.reply import ProviderError
+from holdgate.progress import Progress
+from holdgate.project.layout import TaskConfig
+from holdgate.sandbox.pool import Crew
+from holdgate.store.history import History
+from holdgate.store.log import Entry
+
+_TURN = 200  # rows
+
+
+class Bench:
+    """With `secret`, the rows are ones that the optimizer must learn nothing of."""
+
+    def __init__(
+        self, task: TaskConfig, history: History, grader_files: dict[str, bytes], progress: Progress, *, secret: bool
+    ) -> None:
+        self._history = history
+        self._task, self._grader_files, self._progress, self.secret = task, grader_files, progress, secret
+        self.endpoints, self.budget = Endpoints(task.project.root, progress.note), Budget()
+        self._judge = gate_judge(task, grader_files, self.endpoints)
+        self.judge_report: dict[str, Any] | None = None
+
+    def side_of(self, entry: Entry) -> Side:
+        """The version that an entry names, with its own model."""
+        task, version = self._task, self._history.version(entry)
+        if (version.inputs, list(version.outputs)) != (task.policy.inputs, list(task.outputs)):
+            raise InputError(f"The fields have changed. Run `holdgate baseline {task.name} --replace --reason ...`.")
+        name = f"version {entry.body['version']}" if entry.serves else "the shadow"
+        return Side(name, version, self.endpoints.get(model_for_published(task, version, entry.body["endpoint"])))
+
+    @asynccontextmanager
+    async def runner(
+        self, label: str, sides: Sequence[Side], rows: Sequence[Row], samples: int = 1, *, is_live: bool = False
+    ) -> AsyncIterator[Runner]:
+        """Replies to rows that are `live` traffic never reach the disk, where they would outlast `keep_days`."""
+        task = self._task
+        async with AsyncExitStack() as stack:
+            crew = await stack.enter_async_context(crew_of(task.project))
+            grader = await stack.enter_async_context(_checked_grader(task, self._grader_files, crew))
+            # A preview shares the compile's cache, which has paid for many dev rows already.
+            cache = task.project.open_workspace() / f"{'gate' if self.secret else 'compile'}-cache.sqlite"
+            reuse = reuse_seconds(self._history, task.policy.gate.reuse_hours * 3600)
+            if is_live:
+                ReplyCache(cache, reuse).close()  # opening it clears out what an earlier release kept there
+            caching = Caching(None if is_live else cache, reuse, same_model_only=True)
+            most = len(rows) * samples * sum(len(side.version.texts) + bool(self._judge) for side in sides)
+            advance = stack.enter_context(self._progress.bar(f"{label} {task.name}", most))
+            gateway = await stack.enter_async_context(open_gateway(self.endpoints, caching, self.budget, advance))
+            if self._judge:
+                grader = replace(grader, judge=self._judge.on(gateway))
+                self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
+            answerers, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
+            for side in sides:
+                is_new_program = side.name == "the candidate" and side.version.program
+                trial = [row.inputs for row in task.rows("dev")] if is_new_program else []
+                answerer = answerer_for(side.version, side.endpoint, lines[side], crew, secret=self.secret, trial=trial)  # type: ignore[arg-type]
+                answerers[side] = await stack.enter_async_context(answerer)
+            yield Runner(rows, answerers, lines, grader, samples, self.secret)
+
+    def replay(self, sides: Sequence[Side], rows: Sequence[Row]) -> list[list[float] | None]:
+        """Each row's score on every side, or None where the provider refused it on all of them."""
+
+        async def mark() -> None:
+            async with self.runner("Replaying", sides, rows, is_live=True) as runner:
+                # In turns, so that both sides meet the provider in the same state; and in no order that rows have.
+                order = sorted(range(len(rows)), key=lambda index: rows[index].fingerprint[8:])
+                for start in range(0, len(order), _TURN):
+                    for side in sides:
+                        await runner.mark(side, order[start : start + _TURN])
+
+        try:
+            if rows:
+                asyncio.run(mark())
+        except ProviderError as error:
+            raise ProviderError(error.summary) from None  # the provider's own words may quote a row
+        return [
+            None
+            if all(side.was_refused(index) for side in sides)
+            else [side.marks[index][0].score.value for side in sides]
+            for index in range(len(rows))
+        ]
+
+
+@asynccontextmanager
+async def _checked_grader(task: TaskConfig, code: Mapping[str, bytes], crew: Crew) -> AsyncIterator[Grader]:
+    """A grader that has shown, on dev rows, that it gives every part that policy names."""
+    async with start_grader(task, code, crew) as grader:
+        if wanted := {floor.part for floor in task.policy.gate.floors if floor.part}:
+            answers = [replace(row.answered(row.expected), judged=(1, "")) for row in task.rows("dev")[:50]]
+            given = {part for score in await grader.score(answers, secret=False) for part in score.parts}
+            if unknown := sorted(wanted - given):
+                raise InputError(
+                    f"A floor in holdgate.yaml names the part {unknown[0]!r}, which the scorer {grader.scorer} "
+                    f"does not produce. It gives {sorted(given) or 'no parts'}."
+                )
+        yield grader
+
+
+def check_grader(task: TaskConfig, code: Mapping[str, bytes]) -> bool:
+    """Start the grader only to see that it suits the policy, and say whether its metric is built in."""
+
+    async def check() -> bool:
+        async with crew_of(task.project) as crew, _checked_grader(task, code, crew) as grader:
+            return grader.is_builtin
+
+    return asyncio.run(check())

@@ -1,0 +1,92 @@
+"""Has a version answer rows exactly as it would in an app, and has the grader score the answers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from holdgate.artifact.outputs import Values
+from holdgate.artifact.version import Version
+from holdgate.data.rows import Row
+from holdgate.execute.executors import Answerer
+from holdgate.execute.grader import Grader
+from holdgate.models.endpoint import Endpoint
+from holdgate.models.line import Line
+from holdgate.models.reply import Reply
+from holdgate.scorers.score import Score
+
+_BLOCK = 2000  # rows at a time, so that memory does not grow with the set
+_ENOUGH_SILENCE = 64  # rows; a prompt that answers one in ten would have answered by then
+_ZERO = Score(0.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    score: Score
+    output: Values | None
+    reply: Reply
+    failure: str | None  # why the reply scored zero without reaching the grader
+
+
+@dataclass(eq=False)
+class Side:
+    """A version under test, and its marks so far by row index: one for each sample."""
+
+    name: str
+    version: Version
+    endpoint: Endpoint
+    marks: dict[int, list[Mark]] = field(default_factory=dict)
+    blank_rows: set[int] = field(default_factory=set)  # those with an empty or refused reply
+
+    def marks_on(self, indices: Iterable[int]) -> list[Mark]:
+        return [mark for index in indices for mark in self.marks[index]]
+
+    def was_refused(self, index: int) -> bool:
+        return index in self.blank_rows and all(mark.failure == "refused" for mark in self.marks[index])
+
+    def record(self, index: int, marks: list[Mark]) -> None:
+        self.marks[index] = marks
+        self.blank_rows.discard(index)
+        if any(mark.reply.is_blank for mark in marks):
+            self.blank_rows.add(index)
+
+
+@dataclass(frozen=True)
+class Runner:
+    rows: Sequence[Row]
+    answerers: Mapping[Side, Answerer]
+    lines: Mapping[Side, Line]
+    grader: Grader
+    samples: int
+    secret: bool
+
+    async def mark(self, side: Side, indices: Iterable[int]) -> None:
+        """Mark the rows that have no mark yet. Earlier blank marks may change, if they turn out to be a burst."""
+        todo = [index for index in indices if index not in side.marks]
+        for start in range(0, len(todo), _BLOCK):
+            await self.mark_again(side, todo[start : start + _BLOCK])
+
+    async def mark_again(self, side: Side, block: Sequence[int]) -> None:
+        line = self.lines[side]
+        await self._mark_block(side, block)
+        if side.blank_rows and not line.has_answers:
+            unread = (index for index in range(len(self.rows)) if index not in side.marks)
+            await self._mark_block(side, list(islice(unread, max(0, _ENOUGH_SILENCE - len(side.marks)))))
+        revisions = line.revisions
+        if side.blank_rows:
+            await line.settle()
+        if line.revisions != revisions:
+            await self._mark_block(side, sorted(side.blank_rows))  # from the cache, which now has the new replies
+
+    async def _mark_block(self, side: Side, block: Sequence[int]) -> None:
+        answered = await self.answerers[side].answer([self.rows[index].inputs for index in block], self.samples)
+        pairs = list(zip((index for index in block for _ in range(self.samples)), answered, strict=True))
+        usable = [self.rows[index].answered(each.output) for index, each in pairs if each.output is not None]
+        scores = iter(await self.grader.score(usable, secret=self.secret))
+        marks = [
+            Mark(_ZERO, None, each.reply, "unparseable" if each.reply.ending == "complete" else each.reply.ending)
+            if each.output is None
+            else Mark(next(scores), each.output, each.reply, None)
+            for each in answered
+        ]
+        for number, index in enumerate(block):
+            side.record(index, marks[number * self.samples : (number + 1) * self.samples])

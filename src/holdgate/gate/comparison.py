@@ -1,0 +1,171 @@
+"""From the paired test to a verdict: a pass must also keep every guard, every label, and its lead over single rows."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from statistics import mode
+
+import numpy as np
+
+from holdgate.errors import UnavailableError
+from holdgate.execute.runner import Side
+from holdgate.gate.breakdown import breakdown
+from holdgate.gate.guards import Guard
+from holdgate.gate.labels import Labels
+from holdgate.gate.pairing import Pairing, means
+from holdgate.project.policy import GatePolicy
+from holdgate.results.verdict import Verdict
+from holdgate.stats.betting import Differences
+from holdgate.stats.sequential import PairedTest
+
+_ROUNDING = 1e-9
+
+
+class Comparison:
+    def __init__(self, pairing: Pairing, policy: GatePolicy) -> None:
+        self._pairing, self._policy = pairing, policy
+        self._runner, self._candidate, self._control = pairing.runner, pairing.candidate, pairing.control
+        self.differences: Differences = np.zeros(0)
+
+    async def verdict(self, guards: Sequence[Guard], rivals: Sequence[Side], last_proved: Side | None) -> Verdict:
+        """`rivals` are earlier versions that the candidate must also be no worse than."""
+        test = await self._pairing.test(self._control)
+        self.differences = test.differences
+        verdict = self._describe(test, self._control)
+        if verdict.verdict == "pass":
+            verdict = await self._check_the_pass(verdict, test, guards, rivals)
+        await self._check_refusals()
+        if verdict.verdict == "pass" and last_proved and await self._beats(last_proved):
+            verdict = replace(verdict, proved_over=last_proved.version.digest)
+        verdict = replace(verdict, rows_used=len(self._candidate.marks))
+        if verdict.verdict != "pass" and self._runner.secret:
+            verdict = verdict.coarse()
+        return self._with_hint(verdict) if verdict.verdict == "hold" and not verdict.rules else verdict
+
+    async def _check_the_pass(
+        self, passed: Verdict, test: PairedTest, guards: Sequence[Guard], rivals: Sequence[Side]
+    ) -> Verdict:
+        pairing, policy = self._pairing, self._policy
+
+        def broken(rule: str, how: str) -> Verdict:
+            return replace(passed, verdict="reject", reason=f"It passed the test, but {how}.", rules=[rule])
+
+        for guard in guards:
+            await self._runner.mark(self._candidate, guard.rows)
+            if not guard.holds(self._candidate.marks_on(guard.rows)):
+                return broken(guard.name, f"breaks the guard `{guard.name}`: {guard.breach}")
+        passed = replace(passed, gain_over_rows=await self._gain_over_rows(test))
+        if passed.gain_over_rows is not None and passed.gain_over_rows < test.design.null - _ROUNDING:
+            return broken("rows", "only with each group of rows counted once: over single rows it is worse")
+        for side in (self._control, *rivals):
+            if lost := await Labels(pairing, side).lost(policy.alpha, policy.waive_labels):
+                return broken(
+                    "labels",
+                    f"it finds under half as many as {side.name} of the label {'; '.join(lost)}. "
+                    "To accept that, list the label under `gate.waive_labels`",
+                )
+        if policy.min_gain is not None:
+            # On all rows, since the gain at an early pass is biased upwards.
+            gain = float((await pairing.differences(self._control, pairing.observations)).mean())
+            if gain < policy.min_gain - _ROUNDING:
+                short = broken("min_gain", f"over all rows it gains less than `min_gain`, {_points(policy.min_gain)}")
+                return replace(short, verdict="hold", delta=gain)
+        for rival in rivals:
+            if (against_rival := await pairing.test(rival)).decision != "pass":
+                return self._describe(against_rival, rival)
+        return replace(passed, slices=(passed.slices or {}) | Labels(pairing, self._control).figures())
+
+    async def _gain_over_rows(self, test: PairedTest) -> float | None:
+        """The test counts a large group once. So groups of an unusual size are all read, and weighed by rows."""
+        observations = self._pairing.observations
+        if len(observations) == len(self._runner.rows):
+            return None
+        sizes = np.array([len(members) for members in observations])
+        is_usual = sizes == mode(sizes.tolist())
+        unusual = await self._pairing.differences(self._control, [observations[i] for i in np.flatnonzero(~is_usual)])
+        sample = test.differences[is_usual[: len(test.differences)]]
+        usual = sample.mean() if len(sample) else 0
+        return float((unusual @ sizes[~is_usual] + usual * sizes[is_usual].sum()) / sizes.sum())
+
+    async def _beats(self, earlier: Side) -> bool:
+        if earlier.version.behaviour == self._control.version.behaviour:
+            return True
+        with suppress(UnavailableError):  # the pass stands without it
+            return (await self._pairing.test(earlier)).decision == "pass"
+        return False
+
+    async def _check_refusals(self) -> None:
+        """Rows refused on both sides say nothing of either. A few among the first are checked against the rest."""
+        sides = self._candidate, self._control
+
+        def refused() -> int:
+            return sum(all(side.was_refused(index) for side in sides) for index in self._control.blank_rows)
+
+        limit, total = self._policy.max_refused, len(self._runner.rows)
+        if limit * len(self._control.marks) < refused() <= limit * total:
+            await self._pairing.differences(self._control, self._pairing.observations)
+        if refused() > limit * total:
+            for side in sides:
+                self._runner.lines[side].forget_blanks()
+            raise UnavailableError(
+                f"The provider refused more than {limit:.0%} of the rows for both prompts. If its settings are at "
+                "fault, `holdgate doctor` shows how"
+            )
+
+    def _describe(self, test: PairedTest, against: Side) -> Verdict:
+        assert test.decision
+        seen = self._pairing.observations[: len(test.differences)]
+        rows, sides = list(chain.from_iterable(seen)), {"candidate": self._candidate, "control": against}
+        reason = _reason(test.decision, against.name, self._policy.margin)
+        if all(mark.failure for side in sides.values() for mark in side.marks_on(rows)):
+            reason += " Neither prompt gave one usable reply, so first try `holdgate doctor`."
+        verdict = Verdict(
+            verdict=test.decision,
+            reason=reason,
+            delta=float(test.differences.mean()),
+            interval=test.interval(),
+            confidence=test.design.confidence,
+            observations=len(seen),
+            scores={name: float(means(side, seen).mean()) for name, side in sides.items()},
+            path=[(look, float(test.differences[:look].mean())) for look in test.design.looks if look <= len(seen)],
+            **breakdown(sides, self._runner.rows, rows, self._policy),
+        )
+        if test.decision == "pass" or self._runner.secret:  # a pass gets its labels later, and a non-pass shows none
+            return verdict
+        return replace(verdict, slices=(verdict.slices or {}) | Labels(self._pairing, against).figures())
+
+    def _with_hint(self, hold: Verdict) -> Verdict:
+        """Made from the figures that the verdict shows anyway, so it gives nothing more away."""
+        design = self._pairing.design
+        smallest = design.null + ((design.detectable_gain or 1) - design.null) / 2
+        gain = max(hold.delta or 0, smallest)
+        more = max(design.observations_for(gain) - design.total, design.total // 2)
+        more_rows = _round_up(more * len(self._runner.rows) / design.total)
+        hint = f"If its true gain is about {100 * gain:+.0f} points, {more_rows:,} more rows would probably settle it."
+        return replace(hold, reason=f"{hold.reason} {hint}", more_rows=more_rows)
+
+
+def _reason(decision: str, other: str, margin: float | None) -> str:
+    if margin:
+        return {
+            "pass": f"The candidate is no worse than {other}, to within {_points(margin)}.",
+            "hold": f"The candidate is not clearly within {_points(margin)} of {other}.",
+            "reject": f"The candidate looks more than {_points(margin)} worse than {other}.",
+        }[decision]
+    return {
+        "pass": f"The candidate is better than {other}.",
+        "hold": f"The candidate is not clearly better than {other}.",
+        "reject": f"The candidate looks worse than {other}.",
+    }[decision]
+
+
+def _points(share: float) -> str:
+    return f"{100 * share:g} points"
+
+
+def _round_up(count: float) -> int:
+    """To one significant figure."""
+    unit: int = 10 ** max(1, int(math.log10(max(count, 1))))
+    return math.ceil(count / unit) * unit

@@ -1,0 +1,95 @@
+"""Each label's recall on both sides. A gain elsewhere must not buy the loss of a rare label."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from holdgate.artifact.outputs import as_text
+from holdgate.execute.runner import Mark, Side
+from holdgate.gate.pairing import Pairing
+from holdgate.stats.exact import at_least
+
+_FEW_VALUES = 20  # an output of numbers or text with no more values than this holds labels too
+_CLEAR_LEAD = 1.5  # right answers beyond half of the control's
+_FIRST_READ, _ENOUGH_TO_TIE = 3, 8  # observations
+
+
+@dataclass(frozen=True)
+class Label:
+    output: str
+    value: str
+    observations: list[list[int]]  # its rows, in the order of the test
+
+    @property
+    def name(self) -> str:
+        return f"{self.output}: {self.value[:80]}"
+
+
+class Labels:
+    def __init__(self, pairing: Pairing, against: Side) -> None:
+        self._pairing, self._sides = pairing, {"candidate": pairing.candidate, "control": against}
+        self._labels = [label for output in pairing.candidate.version.outputs for label in self._labels_of(output)]
+
+    async def lost(self, alpha: float, waived: Sequence[str]) -> list[str]:
+        """The labels whose recall is under half the control's, and lower beyond chance."""
+        guarded = [each for each in self._labels if each.observations and not {each.value, each.name} & set(waived)]
+        while rows := [index for label in guarded for members in self._next_to_read(label) for index in members]:
+            for side in self._sides.values():
+                await self._pairing.runner.mark(side, dict.fromkeys(rows))
+        return [label.name for label in guarded if self._is_lost(label, alpha / len(guarded))]
+
+    def figures(self) -> dict[str, dict[str, float]]:
+        figures: dict[str, dict[str, float]] = {}
+        for label in self._labels:
+            read = self._read(label)
+            recalls = {name: fmean(self._hits(side, label, read)) for name, side in self._sides.items() if read}
+            figures[label.name] = {"rows": sum(map(len, read)), **recalls}
+        return figures
+
+    def _labels_of(self, name: str) -> list[Label]:
+        output, rows = self._pairing.candidate.version.outputs[name], self._pairing.runner.rows
+        found: dict[str, list[list[int]]] = {value: [] for value in output.values}
+        for members in self._pairing.observations:
+            by_value = defaultdict(list)
+            for index in members:
+                if rows[index].expected[name] is not None:
+                    by_value[as_text(rows[index].expected[name])].append(index)
+            for value, indices in by_value.items():
+                found.setdefault(value, []).append(indices)
+            if not output.values and len(found) > _FEW_VALUES:
+                return []
+        is_closed = output.type in ("enum", "boolean") or 3 * len(found) <= len(self._pairing.observations)
+        return [Label(name, value, each) for value, each in sorted(found.items())] if is_closed else []
+
+    def _next_to_read(self, label: Label) -> list[list[int]]:
+        """None once the label is out of doubt, and otherwise as many observations again."""
+        read = self._read(label)
+        mine, theirs = (sum(self._hits(side, label, read)) for side in self._sides.values())
+        if mine - theirs / 2 >= _CLEAR_LEAD or (len(read) >= _ENOUGH_TO_TIE and mine >= theirs):
+            return []
+        unread = [members for members in label.observations if not self._is_read(members)]
+        return unread[: max(_FIRST_READ - len(read), len(read) // 2, 1)]
+
+    def _is_lost(self, label: Label, level: float) -> bool:
+        mine, theirs = (self._hits(side, label, self._read(label)) for side in self._sides.values())
+        changes = [old > new for new, old in zip(mine, theirs, strict=True) if new != old]
+        return sum(mine) < sum(theirs) / 2 and at_least(sum(changes), len(changes)) <= level
+
+    def _read(self, label: Label) -> list[list[int]]:
+        return [members for members in label.observations if self._is_read(members)]
+
+    def _is_read(self, members: list[int]) -> bool:
+        return all(index in side.marks for side in self._sides.values() for index in members)
+
+    def _hits(self, side: Side, label: Label, observations: list[list[int]]) -> list[float]:
+        return [fmean([_is_hit(mark, label) for mark in side.marks_on(members)]) for members in observations]
+
+
+def _is_hit(mark: Mark, label: Label) -> bool:
+    """It gave the label, or something that the grader takes for it."""
+    if mark.output is None:
+        return False
+    return (
+        as_text(mark.output[label.output]) == label.value or mark.score.parts.get(label.output, mark.score.value) == 1
+    )

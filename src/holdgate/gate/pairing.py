@@ -1,0 +1,110 @@
+"""Feeds the paired test one look at a time, and accepts no decision that the provider may have made."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from statistics import fmean
+
+import numpy as np
+
+from holdgate import files
+from holdgate.execute.runner import Runner, Side
+from holdgate.models.reply import ProviderError
+from holdgate.stats.betting import Differences
+from holdgate.stats.design import Design
+from holdgate.stats.sequential import PairedTest, decide
+
+Observations = Sequence[Sequence[int]]  # each holds the rows that count as one
+
+_SPOT_CHECKS = 6
+_DRIFT = 1 / 3  # the share of a gain that may be down to the control's older replies
+
+
+class Pairing:
+    def __init__(self, runner: Runner, candidate: Side, control: Side, families: Observations, design: Design) -> None:
+        self.runner, self.candidate, self.control, self.design = runner, candidate, control, design
+        # The control sets the order: a candidate cannot choose it, and each attempt can reuse its replies.
+        self._seed = control.version.behaviour
+        self.observations = sorted(families, key=self._place)
+
+    def _place(self, members: Sequence[int]) -> str:
+        return files.digest(f"{self._seed}{min(self.runner.rows[index].fingerprint for index in members)}".encode())
+
+    async def test(self, against: Side) -> PairedTest:
+        test = await self._read_until_decided(against)
+        if test.decision == "pass" and await self._has_improved_since(against, test):
+            return await self._read_until_decided(against)
+        return test
+
+    async def differences(self, against: Side, observations: Observations) -> Differences:
+        for side in (self.candidate, against):
+            await self.runner.mark(side, chain.from_iterable(observations))
+        return means(self.candidate, observations) - means(against, observations)
+
+    async def _read_until_decided(self, against: Side) -> PairedTest:
+        differences = np.zeros(0)
+        test = self._decide(differences)
+        for look in self.design.looks:
+            new = await self.differences(against, self.observations[len(differences) : look])
+            differences = np.concatenate([differences, new])
+            if any(self.runner.lines[side].has_had_blanks for side in (self.candidate, against)):
+                differences = await self.differences(against, self.observations[:look])  # a burst may be mended by now
+                test = self._decide(differences)
+            if test.read(differences) and not self._rests_on_blanks(test, against, look):
+                return test
+        for side in (self.candidate, against):
+            if side.blank_rows and not self.runner.lines[side].has_answers:
+                self.runner.lines[side].forget_blanks()
+                raise ProviderError(f"Every reply to {side.name} was empty or refused")
+        if test.decision == "pass":  # so that no stretch of the run carries it alone
+            return decide(replace(self.design, stop_early=False), differences, self._rng())
+        return test
+
+    def _rests_on_blanks(self, test: PairedTest, against: Side, look: int) -> bool:
+        """Whether it would end otherwise had the loser's blanks been right. More rows then show whose they are."""
+        has_passed, seen = test.decision == "pass", self.observations[:look]
+        loser, winner = (against, self.candidate) if has_passed else (self.candidate, against)
+        excused = loser.blank_rows - winner.blank_rows
+        if not excused:
+            return False
+        lead = means(winner, seen) - means(loser, seen, excused)
+        decision = self._decide(lead if has_passed else -lead).decision
+        return decision is None or (decision == "pass") != has_passed
+
+    async def _has_improved_since(self, against: Side, test: PairedTest) -> bool:
+        """A model can change under the same name, and would make any candidate look better than stored replies.
+
+        So a few rows that those lost are asked again. If many come out better, all are, and then stand in their place.
+        """
+        line, seen = self.runner.lines[against], self.observations[: len(test.differences)]
+        if not self.runner.secret or line.reused <= self.runner.lines[self.candidate].reused:
+            return False
+        lost = (members[0] for members, difference in zip(seen, test.differences, strict=True) if difference > 0)
+        stored = {index: against.marks[index] for index in islice(lost, _SPOT_CHECKS)}
+        checked = [[index] for index in stored]
+        before, all_before, line.reuse = means(against, checked), means(against, seen), False
+        await self.runner.mark_again(against, list(stored))
+        if np.count_nonzero(means(against, checked) > before) < _SPOT_CHECKS / 2:
+            line.reuse = True
+            for index, marks in stored.items():  # rows that were picked for having lost are no fair sample
+                against.record(index, marks)
+            return False
+        await self.runner.mark_again(against, list(against.marks))
+        drift = (means(against, seen) - all_before).mean()
+        return bool(drift > _DRIFT * (test.differences.mean() - self.design.null))
+
+    def _decide(self, differences: Differences) -> PairedTest:
+        return decide(self.design, differences, self._rng())
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(int(self._seed, 16))
+
+
+def means(side: Side, observations: Observations, excused: set[int] | frozenset[int] = frozenset()) -> Differences:
+    """Each observation's mean score. A row that is `excused` counts as right."""
+    return np.array(
+        [
+            fmean([1 if index in excused else mark.score.value for index in members for mark in side.marks[index]])
+            for members in observations
+        ]
+    )

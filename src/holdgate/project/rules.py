@@ -1,0 +1,115 @@
+"""Rules that a candidate's text must meet. They cost no call, so they come before an attempt is spent."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from holdgate.artifact.outputs import Values, as_text
+from holdgate.artifact.version import Text, Version, variables
+from holdgate.data.personal import EMAIL, SECRET, is_personal, personal_numbers
+from holdgate.data.rows import Row, normalise
+
+Freedom = Literal["frozen", "bounded", "free"]
+
+BOUND = 6000
+_SHORTEST_PASTE, _ENOUGH_OF_A_ROW = 20, 200
+_SINGLE_BRACES = re.compile(r"\{([A-Za-z_][\w.]*)\}")
+
+
+@dataclass(frozen=True)
+class Breach:
+    """Its message never repeats the offending text, which is on its way into a log or a comment."""
+
+    rule: str
+    message: str
+
+
+def is_publishable(demo: Values) -> bool:
+    """Whether a row may be picked as a demo, and so be published to every app."""
+    return not is_personal(demo)
+
+
+def prose_of(version: Version) -> str:
+    """All of a version's text but its demos."""
+    return "\n".join(
+        [version.all_instructions, version.template, *(version.program.files.values() if version.program else ())]
+    )
+
+
+def new_demos(candidate: Version, accepted: Version) -> list[Values]:
+    old = [demo for text in accepted.texts.values() for demo in text.demos]
+    return [demo for text in candidate.texts.values() for demo in text.demos if demo not in old]
+
+
+class TextRules:
+    """`written` is what people wrote. Text in `accepted`, the prompt in use, or in an invariant is no paste."""
+
+    def __init__(self, written: Version, accepted: Version, freedom: Freedom, rows: Sequence[Row]) -> None:
+        self._written, self._accepted, self._freedom = written, accepted, freedom
+        self._known = "\n".join([prose_of(accepted), *written.invariants])
+        self._passages = _passages(rows)
+
+    def breaches(self, candidate: Version) -> list[Breach]:
+        return [*self._of_structure(candidate), *self._of_freedom(candidate), *self._of_pastes(candidate)]
+
+    def pastes_a_row(self, text: str) -> bool:
+        text, known = normalise(text), normalise(self._known)
+        return any(passage in text and passage not in known for passage in self._passages)
+
+    def _of_structure(self, candidate: Version) -> Iterator[Breach]:
+        written = self._written
+        for sentence in written.invariants:
+            if sentence not in candidate.all_instructions:
+                yield Breach("invariants", f"the instructions lack the invariant {sentence!r}")
+        if any(getattr(candidate, name) != getattr(written, name) for name in ("inputs", "input_types", "outputs")):
+            yield Breach("variables", "its inputs or outputs are not those in holdgate.yaml")
+        if bool(candidate.program) != bool(written.program):
+            yield Breach("program", "it is a program and the task is not, or the other way round")
+        if variables(candidate.template) != variables(written.template):
+            yield Breach("variables", f"the template's variables must be exactly {sorted(variables(written.template))}")
+        if invented := sorted(_placeholders(candidate.all_instructions) - _placeholders(self._known)):
+            yield Breach("variables", f"the instructions use the variable {invented[0][:40]!r}, which nothing fills in")
+
+    def _of_freedom(self, candidate: Version) -> Iterator[Breach]:
+        for name, text in candidate.texts.items():
+            written, accepted = (
+                each.texts.get(name, Text("")).instructions for each in (self._written, self._accepted)
+            )
+            yield from self._of_one_text(text.instructions, written, accepted)
+
+    def _of_one_text(self, instructions: str, written: str, accepted: str) -> Iterator[Breach]:
+        limit = max(BOUND, 2 * len(written))
+        if self._freedom == "bounded" and len(instructions) > limit:
+            yield Breach(
+                "freedom", f"the instructions' length is {len(instructions):,}, past the size limit of {limit:,}"
+            )
+        if self._freedom == "frozen" and instructions not in (written, accepted):
+            yield Breach("freedom", "the instructions are frozen, and differ from those that people wrote")
+
+    def _of_pastes(self, candidate: Version) -> Iterator[Breach]:
+        text = f"{candidate.all_instructions}\n{candidate.template}"
+        demos = as_text(new_demos(candidate, self._accepted))
+        if self.pastes_a_row(text):
+            yield Breach("pasted-row", "the instructions hold a training row; show it as a demo instead")
+        if any(found not in self._known for found in EMAIL.findall(text)):
+            yield Breach("e-mail", "the instructions hold an e-mail address; if it belongs, put it in an invariant")
+        if set(personal_numbers(text)) - set(personal_numbers(f"{self._known}\n{prose_of(self._written)}")):
+            yield Breach("personal", "the instructions hold a card, bank or phone number that no person wrote there")
+        if any(found not in self._known for found in SECRET.findall(f"{prose_of(candidate)}\n{demos}")):
+            yield Breach("secret", "the prompt holds what looks like a key or password")
+
+
+def _placeholders(text: str) -> set[str]:
+    return variables(text) | set(_SINGLE_BRACES.findall(text))
+
+
+def _passages(rows: Iterable[Row]) -> list[str]:
+    """The input texts that would identify a row: long enough, and not a value that many rows share."""
+    counts = Counter(
+        normalise(as_text(value)[: 2 * _ENOUGH_OF_A_ROW])[:_ENOUGH_OF_A_ROW]
+        for row in rows
+        for value in row.inputs.values()
+    )
+    return [text for text, count in counts.items() if len(text) >= _SHORTEST_PASTE and count <= 3]

@@ -1,0 +1,1 @@
+"""What each command gives back: a frozen dataclass, whose fields are the keys that `--json` prints."""

@@ -1,0 +1,127 @@
+"""Proposes sets of training rows to show as demos."""
+
+import json
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, cycle, zip_longest
+
+from holdgate.artifact.outputs import Values, as_text
+from holdgate.artifact.version import Texts
+from holdgate.project.rules import is_publishable
+from holdgate.search.candidate import Candidate
+from holdgate.search.state import SearchState
+
+MOVE = "demos"
+GOOD = 0.9  # a score at which a candidate's own answer may be shown as a demo
+LONGEST = 20_000  # characters. Every request repeats every demo, so longer ones cost too much or do not fit.
+_TYPICAL_AMONG = 200
+
+
+def _may_be_shown(demo: Values) -> bool:
+    return sum(len(as_text(value)) for value in demo.values()) <= LONGEST and is_publishable(demo)
+
+
+class DemoProposer:
+    """A set of demos is a list of rows. Each row gives one demo to every text that it can."""
+
+    def __init__(self, state: SearchState, train: Sequence[int], max_demos: int, rng: random.Random) -> None:
+        self._state, self._evaluator, self._rng = state, state.evaluator, rng
+        self._train, self._size = train, max_demos
+        self._demos = {row: demos for row in train if (demos := self._labelled(row))}
+        self._ideas = chain([self._typical], cycle([self._corrected, self._drawn, self._corrected, self._halved]))
+
+    def rows_of(self, texts: Texts) -> list[int]:
+        """The training rows that some texts show."""
+        found = (
+            next((row for row, demos in reversed(self._demos.items()) if demos.get(name) == demo), None)
+            for name, text in texts.items()
+            for demo in text.demos
+        )
+        return list(dict.fromkeys(row for row in found if row is not None))
+
+    def step(self) -> None:
+        best = self._state.best
+        shown = self.rows_of(best.texts)
+        if self._evaluator.student.has_inner_steps or not self._demos:
+            self._bootstrap(best, keep=shown)
+        rows = next(self._ideas)(best, shown)
+        texts = {
+            name: replace(text, demos=[self._demos[row][name] for row in rows if name in self._demos[row]])
+            for name, text in best.texts.items()
+        }
+        candidate = self._state.add(texts, best, MOVE, best.shown.difference(shown).union(rows))
+        self._state.settle(MOVE, 1, [{candidate: 0.0}] if candidate else [])
+
+    def _labelled(self, index: int) -> dict[str, Values]:
+        row = self._evaluator.rows[index]
+        return self._evaluator.student.labelled_demos(row) if row.is_labelled and _may_be_shown(row.demo) else {}
+
+    def _bootstrap(self, best: Candidate, keep: list[int]) -> None:
+        """Labels say nothing of a program's inner steps, so those come from rows that it got right."""
+        self._evaluator.run([(best, self._train[: min(2 * self._size, self._evaluator.left // 3)])])
+        for row in self._train:
+            if row not in keep and (result := best.results.get(row)) and result.score >= GOOD:
+                steps = {name: step for name, step in result.steps.items() if "step" not in step}
+                if steps and all(map(_may_be_shown, steps.values())):
+                    self._demos[row] = steps
+
+    def _kind(self, index: int) -> str:
+        """A row's labels. Sets are balanced on those alone: too few empty fields would teach a model to invent."""
+        expected, outputs = self._evaluator.rows[index].expected, self._state.base.outputs.items()
+        return json.dumps([expected[name] for name, output in outputs if output.type in ("enum", "boolean")])
+
+    def _by_kind(self) -> list[list[int]]:
+        kinds = defaultdict(list)
+        for row in self._demos:
+            kinds[self._kind(row)].append(row)
+        return list(kinds.values())
+
+    def _deal(self, queues: list[list[int]]) -> list[int]:
+        """Take from each kind in turn, so that no label is missing or piles up at the end."""
+        self._rng.shuffle(queues)
+        if len(queues) > self._size:
+            queues.sort(key=len, reverse=True)
+        for queue in queues:
+            queue.sort(key=lambda row: -sum(map(len, self._demos[row].values())))  # whole traces first
+        return [row for turn in zip_longest(*queues) for row in turn if row is not None][: self._size]
+
+    def _drawn(self, best: Candidate, shown: list[int]) -> list[int]:
+        return self._deal([self._rng.sample(rows, len(rows)) for rows in self._by_kind()])
+
+    def _typical(self, best: Candidate, shown: list[int]) -> list[int]:
+        """For each kind, the rows that between them cover the words most particular to it."""
+        kinds = self._by_kind()
+        words = {row: set(self._evaluator.rows[row].text.split()) for rows in kinds for row in rows[:_TYPICAL_AMONG]}
+        everywhere = Counter(chain.from_iterable(words.values()))
+        queues = []
+        for rows in kinds:
+            remaining = rows[:_TYPICAL_AMONG]
+            queue: list[int] = []
+            here = Counter(chain.from_iterable(words[row] for row in remaining))
+            worth = {word: (count - 1) * count * 1000 // everywhere[word] for word, count in here.items()}
+            while remaining and len(queue) < self._size:
+                pick = max(remaining, key=lambda row: sum(worth[word] for word in words[row]) / (20 + len(words[row])))
+                worth |= {word: worth[word] // 4 for word in words[pick]}
+                remaining.remove(pick)
+                queue.append(pick)
+            queues.append(queue + remaining)
+        return self._deal(queues)
+
+    def _corrected(self, best: Candidate, shown: list[int]) -> list[int]:
+        """Put in rows that the best candidate gets wrong, each in place of a demo of its kind."""
+        pool = [row for row in self._demos if row not in best.shown]
+        self._evaluator.run([(best, pool[: self._state.race.batch_size])])
+        failures = [row for row in pool if row in best.results and best.results[row].score < 1]
+        rows = list(shown)
+        for row in self._rng.sample(failures, min(len(failures), max(1, self._size // 4))):
+            if len(rows) < self._size:
+                rows.append(row)
+            else:
+                alike = [index for index, old in enumerate(rows) if self._kind(old) == self._kind(row)]
+                rows[self._rng.choice(alike or range(len(rows)))] = row
+        return rows
+
+    def _halved(self, best: Candidate, shown: list[int]) -> list[int]:
+        return shown[: len(shown) // 2]

@@ -1,0 +1,76 @@
+"""Runs candidates on rows and keeps their results. No candidate answers the same row twice."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from holdgate.artifact.outputs import Values
+from holdgate.data.rows import Row
+from holdgate.scorers.metric import Metric
+from holdgate.scorers.score import Score
+from holdgate.search.candidate import Candidate, Result
+from holdgate.search.link import Link, OutOfBudget
+from holdgate.search.student import Student
+
+
+class Evaluator:
+    """Rows are known by their index in `rows`, which holds training and dev rows alike, so none collide."""
+
+    def __init__(self, student: Student, rows: Sequence[Row], gateway: Link, metric: Metric, *, judged: bool) -> None:
+        self.student, self.rows, self.gateway = student, rows, gateway
+        self._metric, self._judged = metric, judged
+        self._calls_per_row: float = len(student.base.texts) + (1 if judged else 0)
+        self._rows_run = self._calls_run = 0
+        self.affordable = int(gateway.max_calls / self._calls_per_row)  # rows, as far as can be told beforehand
+
+    @property
+    def left(self) -> int:
+        """Rows that can still be run."""
+        return int(self.gateway.left / self._calls_per_row)
+
+    def reserve(self, rows: int) -> None:
+        """Keep the calls for this many rows out of reach, in place of any reserved before."""
+        self.gateway.reserve = rows * self._calls_per_row
+
+    def run(self, wanted: Iterable[tuple[Candidate, Iterable[int]]]) -> None:
+        """Score each candidate on its rows in one batch, a candidate's rows together so that prefix caches hit."""
+        pairs = dict.fromkeys((each, row) for each, rows in wanted for row in rows if row not in each.results)
+        todo = sorted(pairs, key=lambda pair: pair[0].number)
+        if not todo:
+            return
+        if len(todo) > self.left:
+            raise OutOfBudget
+        versions = {each: self.student.base.with_texts(each.texts) for each in {each for each, _ in todo}}
+        before = self.gateway.spent
+        runs = self.student.perform([(versions[candidate], self.rows[row].inputs) for candidate, row in todo])
+        scores = self.score([(row, run.output, run.problem) for (_, row), run in zip(todo, runs, strict=True)])
+        for (candidate, row), run, score in zip(todo, runs, scores, strict=True):
+            candidate.results[row] = Result(score.value, run.reply, score.feedback, run.steps)
+            candidate.charge(run.costs)
+        self._rows_run += len(todo)
+        self._calls_run += self.gateway.spent - before
+        self._calls_per_row = max(1.0, self._calls_run / self._rows_run)
+
+    def score(self, outputs: Sequence[tuple[int, Values | None, str]]) -> list[Score]:
+        """Takes each row with its parsed output, or with None and what went wrong."""
+        answers = [self.rows[row].answered(output) for row, output, _ in outputs if output is not None]
+        if self._judged:
+            answers = [
+                replace(each, judged=found) for each, found in zip(answers, self.gateway.judge(answers), strict=True)
+            ]
+        scores = (self._metric(answer) for answer in answers)
+        return [
+            _failure(self.rows[row], problem) if output is None else _with_feedback(next(scores))
+            for row, output, problem in outputs
+        ]
+
+
+def _failure(row: Row, problem: str) -> Score:
+    feedback = f"The reply could not be used: {problem}."
+    if row.is_labelled:
+        feedback += f" The right answer is {json.dumps(row.expected, ensure_ascii=False)}."
+    return Score(0.0, feedback)
+
+
+def _with_feedback(score: Score) -> Score:
+    return score if score.feedback else replace(score, feedback=f"Scored {score.value:g} out of 1.")

@@ -1,0 +1,102 @@
+"""Races candidates against the best on the same rows, for only as long as more rows could pay."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, covariance, fmean, variance
+
+from holdgate.search.candidate import Candidate, gain
+from holdgate.search.evaluator import Evaluator
+from holdgate.search.link import OutOfBudget
+
+PRIOR_SPREAD = 0.12  # how far from its expected gain a new candidate usually turns out to be
+REGRET = 0.3  # divided by the root of the budget: the expected loss at which a race is called
+BATCH_SIZE = 16
+SIZE_EDGE = 1e-6  # too small to outweigh any row, so size decides ties only
+_NORMAL = NormalDist()
+
+Priors = Mapping[Candidate, float]  # each candidate's expected gain over the best, before any row
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a candidate probably gains over the best."""
+
+    mean: float
+    spread: float
+
+    @property
+    def regret(self) -> float:
+        """The score that is lost, on average, by deciding now."""
+        z = abs(self.mean) / self.spread
+        return self.spread * (_NORMAL.pdf(z) - z * _NORMAL.cdf(-z))
+
+
+class Race:
+    """Every race takes the rows in the same order, so the best candidate's answers are paid for once."""
+
+    def __init__(self, evaluator: Evaluator, rows: Sequence[int]) -> None:
+        self._evaluator, self._rows = evaluator, rows
+        self.batch_size = max(2, min(BATCH_SIZE, evaluator.affordable // 8))  # the fewest rows that decide anything
+        self._most_rows = max(3 * self.batch_size, evaluator.affordable // 16)
+        self._tolerance = REGRET / math.sqrt(evaluator.affordable)
+
+    def fair_rows(self, *candidates: Candidate) -> list[int]:
+        biased = frozenset().union(*(candidate.biased for candidate in candidates))
+        return [row for row in self._rows if row not in biased]
+
+    def run(self, best: Candidate, priors: Priors) -> dict[Candidate, Estimate]:
+        """Successive halving. Gives the candidates that ran, the most promising first."""
+        estimates: dict[Candidate, Estimate] = {}
+
+        def promise(candidate: Candidate) -> tuple[float, int]:
+            return estimates[candidate].mean, -candidate.size
+
+        running, length = list(priors), self.batch_size
+        while running:
+            rows = {candidate: self.fair_rows(candidate, best)[: self._most_rows] for candidate in running}
+            try:
+                self._evaluator.run((each, rows[rival][:length]) for rival in running for each in (best, rival))
+            except OutOfBudget:
+                if len(running) == 1:
+                    break
+                running.pop()
+                continue
+            estimates |= {candidate: _estimate(candidate, best, priors[candidate]) for candidate in running}
+            running.sort(key=promise, reverse=True)
+            top = max(estimate.mean for estimate in estimates.values())
+            running = [
+                candidate
+                for candidate in running[: math.ceil(len(running) / 2)]
+                if length < len(rows[candidate]) and self._is_undecided(estimates[candidate], top)
+            ]
+            length += max(self.batch_size, length // 2)
+        return {candidate: estimates[candidate] for candidate in sorted(estimates, key=promise, reverse=True)}
+
+    def _is_undecided(self, estimate: Estimate, top: float) -> bool:
+        if 0 < estimate.mean == top <= SIZE_EDGE:  # people's words are not dropped for a tie on a few rows
+            return True
+        to_beat = max(top, 0) if estimate.mean < top else 0
+        return Estimate(estimate.mean - to_beat, estimate.spread).regret > self._tolerance
+
+
+def _estimate(candidate: Candidate, best: Candidate, prior: float) -> Estimate:
+    prior += SIZE_EDGE if candidate.size < best.size else -SIZE_EDGE
+    seen = gain(candidate, best)
+    weight = PRIOR_SPREAD**2 / (PRIOR_SPREAD**2 + seen.error**2)
+    mean = weight * (seen.mean + _luck(best, candidate)) + (1 - weight) * prior
+    return Estimate(mean, math.sqrt(weight) * seen.error)
+
+
+def _luck(best: Candidate, candidate: Candidate) -> float:
+    """How much better `best` did on the shared rows than on all of its own, where the candidate does not follow it.
+
+    Those rows made it the best, so they flatter it. This is the regression estimator of survey sampling.
+    """
+    own = best.results.keys() - best.biased
+    shared = sorted(own & (candidate.results.keys() - candidate.biased))
+    if len(shared) < 2:
+        return 0.0
+    old, new = ([each.results[row].score for row in shared] for each in (best, candidate))
+    follows = covariance(old, new) / variance(old) if len(set(old)) > 1 else 1
+    return (1 - min(1, max(0, follows))) * (fmean(old) - (best.mean(sorted(own)) or 0))

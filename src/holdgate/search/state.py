@@ -1,0 +1,97 @@
+"""Every candidate so far, which is the best, and which kind of move has been paying."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from holdgate.artifact.version import Texts, text_digest, with_invariants
+from holdgate.search.candidate import Candidate
+from holdgate.search.evaluator import Evaluator
+from holdgate.search.race import SIZE_EDGE, Estimate, Priors, Race
+
+PATIENCE = 8  # proposals in a row that may fail before a move is given up
+_MEMORY = 0.7
+
+
+@dataclass
+class MoveStats:
+    """One move's recent gain for its recent calls. A move that has not had a turn gets the next."""
+
+    gain: float = 0.1
+    calls: float = 30.0
+    proposals: int = 0
+    last_success: int = 0
+    exhausted: bool = False
+
+    @property
+    def rate(self) -> float:
+        return self.gain / self.calls if self.proposals else math.inf
+
+    @property
+    def stalled_for(self) -> int:
+        return self.proposals - self.last_success
+
+    @property
+    def is_worth_trying(self) -> bool:
+        # A move that has paid for a long time has earned a longer dry spell.
+        return not self.exhausted and self.stalled_for < PATIENCE + self.last_success
+
+    def record(self, proposals: int, calls: int, gain: float) -> None:
+        self.proposals += proposals
+        self.gain = _MEMORY * self.gain + gain
+        self.calls = _MEMORY * self.calls + calls
+        if gain > 0:
+            self.last_success = self.proposals
+
+
+class SearchState:
+    def __init__(self, evaluator: Evaluator, race: Race, is_allowed: Callable[[Texts], bool]) -> None:
+        self.evaluator, self.race, self._is_allowed = evaluator, race, is_allowed
+        self.base = evaluator.student.base
+        self.start = self.best = Candidate(0, self.base.texts, None, "start", frozenset(), led_at=0)
+        self.stats: defaultdict[str, MoveStats] = defaultdict(MoveStats)
+        self._candidates = {text_digest(self.start.texts): self.start}
+        self._settled_at = 0
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return list(self._candidates.values())
+
+    def admit(self, texts: Texts, changed: str) -> Texts | None:
+        """The texts with their invariants restored, unless the gate's free checks would reject them."""
+        whole = with_invariants(texts, changed, self.base.invariants)
+        return whole if self._is_allowed(whole) else None
+
+    def add(self, texts: Texts, parent: Candidate, move: str, shown: Iterable[int] = ()) -> Candidate | None:
+        """A new candidate, or None if these texts have been tried."""
+        key = text_digest(texts)
+        if key in self._candidates:
+            return None
+        self._candidates[key] = Candidate(len(self._candidates), texts, parent, move, frozenset(shown))
+        return self._candidates[key]
+
+    def add_rewrite(
+        self, parent: Candidate, name: str, instructions: str, move: str, shown: Iterable[int]
+    ) -> Candidate | None:
+        """The parent with other instructions for one text, unless that has been tried or is not admitted."""
+        texts = self.admit({**parent.texts, name: replace(parent.texts[name], instructions=instructions)}, name)
+        return self.add(texts, parent, move, shown) if texts else None
+
+    def find(self, texts: Texts) -> Candidate:
+        return self._candidates[text_digest(texts)]
+
+    def settle(self, move: str, proposals: int, groups: Sequence[Priors]) -> dict[Candidate, Estimate]:
+        """Race one group after another until one beats the best. The move pays for all calls since the last round."""
+        estimates: dict[Candidate, Estimate] = {}
+        gateway, gain = self.evaluator.gateway, 0.0
+        for priors in groups:
+            estimates = self.race.run(self.best, priors)
+            first = next(iter(estimates), None)
+            if first and estimates[first].mean > 0:
+                self.best, first.led_at, gain = first, gateway.spent, estimates[first].mean
+                break
+        # A tie that was won on size is no sign that the move pays.
+        self.stats[move].record(proposals, gateway.spent - self._settled_at, gain if gain > SIZE_EDGE else 0)
+        self._settled_at = gateway.spent
+        return estimates

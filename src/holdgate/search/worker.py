@@ -1,0 +1,99 @@
+"""The optimizer's process: inside the sandbox, with nothing but a copy of compile/<task>/ and a pipe."""
+
+import difflib
+import importlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from holdgate.artifact.version import Texts, Version, lines_of
+from holdgate.data.rows import Row
+from holdgate.errors import ScorerError
+from holdgate.project.rules import TextRules
+from holdgate.sandbox.child import Channel
+from holdgate.sandbox.scoring import assemble
+from holdgate.scorers.calling import blaming
+from holdgate.search.candidate import Candidate
+from holdgate.search.evaluator import Evaluator
+from holdgate.search.link import Link
+from holdgate.search.loop import Search, Settings, Summary
+from holdgate.search.optimizers import Optimizer
+from holdgate.search.student import load_student
+
+
+def main(channel: Channel, code: Path) -> None:
+    job = channel.receive()
+    base, written = (Version.load(job[name].encode(), name) for name in ("base", "written"))
+    rows, gateway = [Row(**row) for row in job["rows"]], Link(channel.ask, job["max_calls"])
+    metric = assemble(job["metric"], partial(_find, code), stand_in="field_accuracy")
+    names = ["score", "metric", *(spec["scorer"] for spec in job["metric"])]
+    if (code / "metric.py").exists() and not any(_find(code, name) for name in names):
+        raise ScorerError("metric.py defines no function `score`.")
+    student = load_student(base, gateway, code, job["threads"])
+    evaluator = Evaluator(student, rows, gateway, metric, judged=job["judged"])
+    rules = TextRules(written, base, job["freedom"], rows)
+
+    def is_allowed(texts: Texts) -> bool:
+        return not rules.breaches(base.with_texts(texts))
+
+    settings = Settings(**job["settings"])
+    search = Search(evaluator, settings, is_allowed, lambda so_far: gateway.report(_result(so_far, gateway)))
+    optimizer: Optimizer | None
+    match job["optimizer"]:  # each is imported only when it is asked for, as the libraries take long to load
+        case "gepa":
+            optimizer = None
+        case "gepa.optimize":
+            from holdgate.search.optimizers.gepa_engine import GepaEngine
+
+            optimizer = GepaEngine(search.state, settings, search.report_if_ahead)
+        case "command":
+            from holdgate.search.optimizers.command import CommandOptimizer
+
+            optimizer = CommandOptimizer(job["command"], search.state, code, channel.launch["listener"])
+        case name:
+            from holdgate.search.optimizers.dspy_optimizers import DspyOptimizer
+
+            optimizer = DspyOptimizer(name, evaluator, settings, job["threads"])
+    channel.send({"result": _result(search.run(optimizer), gateway)})
+
+
+def _find(code: Path, function: str) -> tuple[str, Callable[..., Any]] | None:
+    if not (code / "metric.py").exists():
+        return None
+    with blaming("Importing metric.py"):
+        module = importlib.import_module("metric")
+    found = getattr(module, function, None)
+    return (f"metric.{function}", found) if callable(found) else None
+
+
+def _result(summary: Summary, gateway: Link) -> dict[str, Any]:
+    score = summary.winner.mean(summary.unseen_rows)
+    return {
+        "texts": {name: vars(text) for name, text in summary.winner.texts.items()},
+        "outcome": summary.outcome,
+        "score": score,
+        "start_score": summary.start.mean(summary.unseen_rows),
+        "scored_rows": 0 if score is None else len(summary.unseen_rows),
+        "reflections": gateway.reflections,
+        "winner": summary.winner.number,
+        "drafts": [_record(candidate, set(summary.unseen_rows)) for candidate in summary.candidates],
+    }
+
+
+def _record(candidate: Candidate, unseen: set[int]) -> dict[str, Any]:
+    rows = sorted(candidate.results.keys() - candidate.biased - unseen)
+    before = lines_of(candidate.parent.texts) if candidate.parent else []
+    changes = difflib.unified_diff(before, lines_of(candidate.texts), n=0, lineterm="")
+    return {
+        "number": candidate.number,
+        "parent": candidate.parent.number if candidate.parent else None,
+        "move": candidate.move,
+        "diff": "\n".join(list(changes)[2:]),
+        "size": candidate.size,
+        "score": candidate.mean(rows),
+        "rows": len(rows),
+        "calls": candidate.calls,
+        "cost": candidate.cost,
+        "led_at": candidate.led_at,
+    }

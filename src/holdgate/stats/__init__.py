@@ -1,0 +1,1 @@
+"""Numbers in, numbers out: tests, bounds and simulations, with no I/O."""
