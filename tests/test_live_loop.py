@@ -7,16 +7,20 @@ import sys
 import time
 from datetime import timedelta
 from itertools import count
+from types import SimpleNamespace
 
 import live_loop
 import numpy as np
 import pytest
+from gate_power import skewed
 from support import routing
 from support.provider import Provider, Raw
 from support.team import TASK, read_rows, until, write_rows
 
 from holdgate import Outcomes, clock
 from holdgate.errors import ConflictError
+from holdgate.live.audit import audit
+from holdgate.live.evidence import Evidence, Scored
 from holdgate.live.watch import Watch
 from holdgate.progress import Progress
 from holdgate.project.layout import ProjectConfig
@@ -344,3 +348,26 @@ def test_the_lucky_candidate_of_the_tape_is_never_served(cheat, refusal):
 def test_the_rollback_test_keeps_alpha_and_catches_a_loss():
     assert np.isfinite(live_loop.caught_after(0, 400, length=2000, batch=100)).mean() <= 0.05
     assert np.median(live_loop.caught_after(-0.1, 200)) <= 200
+    assert np.median(live_loop.caught_after(-0.1, 50, batch=50, history=3000)) < 600
+
+
+@pytest.mark.parametrize(("gain", "least", "most"), [(0, 0, 0.05), (0.015, 0.5, 1)])
+def test_audit_keeps_alpha_when_it_is_asked_after_every_watch(gain, least, most):
+    """Small wins and rare whole losses put most windows ahead, with no gain at all."""
+    rng = np.random.default_rng(0)
+
+    def is_ever_real():
+        entries = {"promote": [], "watch": [], "rollback": []}
+        history = SimpleNamespace(of_kind=entries.get)
+        for position in range(5):
+            entries["promote"].append(SimpleNamespace(position=position, body={"goal": "better"}))
+            evidence = Evidence(position, usual={"": 100})
+            for period in range(2):
+                differences = skewed(rng, 200 if gain else 20, gain).tolist()
+                evidence = evidence.with_more([Scored(period, "", each) for each in differences], period)
+                entries["watch"].append(SimpleNamespace(body=evidence.body))
+                if audit([history])["answer"] == "real":
+                    return True
+        return False
+
+    assert least <= np.mean([is_ever_real() for _ in range(60)]) <= most
