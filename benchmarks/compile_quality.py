@@ -22,8 +22,9 @@ from optimizers import OPTIMIZERS, Job
 from tables import table
 from worlds import FIRST_PROMPT, WORLDS
 
+from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Output
-from holdgate.artifact.version import Version, default_template
+from holdgate.artifact.version import default_template
 from holdgate.models.embedded.server import running
 from holdgate.scorers.builtin import exact, field_accuracy
 
@@ -36,7 +37,7 @@ def simulate(world_name, optimizer, budget, seed, latency=None):
     """True quality, calls, reflection calls and seconds."""
     world = WORLDS[world_name](seed)
     rows = world.rows(250)
-    start = Version("task", "openai/task", ["text"], world.outputs, "{{text}}", FIRST_PROMPT)
+    start = Chat("task", "openai/task", ["text"], world.outputs, "{{text}}", FIRST_PROMPT)
 
     def complete(request):
         time.sleep(latency[request["model"]] if latency else 0)
@@ -130,7 +131,7 @@ def real(data, seeds):
         texts = {row["text"] for row in heldout}
         visible = rng.sample([row for row in read(data, "train") if row["text"] not in texts], 400)
         prompt, template = public_data.PROMPTS[name], default_template(inputs)
-        start = Version(
+        start = Chat(
             "task", "openai/task", inputs, outputs, template, prompt, params={"max_tokens": 80}, constraint="grammar"
         )
         job = Job(start, visible[:300], visible[300:], metric, 16, concurrency=1, reflection_params={"max_tokens": 200})

@@ -17,8 +17,9 @@ import atheris
 from tables import table
 
 with atheris.instrument_imports(include=["holdgate"]):
+    from holdgate.artifact.chat import Chat
+    from holdgate.artifact.codec import load_version
     from holdgate.artifact.outputs import Output, parse_reply
-    from holdgate.artifact.version import Version
     from holdgate.data import table as tables
     from holdgate.data.infer import infer_input, infer_output
     from holdgate.data.rows import Fields
@@ -33,7 +34,7 @@ with atheris.instrument_imports(include=["holdgate"]):
     from holdgate.store.trust import Trust, TrustedKey
 
 OUTPUTS = {"a": Output("enum", ("x", "y")), "b": Output("number", optional=True), "c": Output("list")}
-VERSION = Version("task", "model", ["text", "turns"], OUTPUTS, "{{text}}", "Go.", input_types={"turns": "conversation"})
+VERSION = Chat("task", "model", ["text", "turns"], OUTPUTS, "{{text}}", "Go.", input_types={"turns": "conversation"})
 VERSION = replace(VERSION, demos=[{"text": "t", "turns": [], "a": "x", "b": 1, "c": []}], constraint="schema")
 SIGNER = Signer.make()
 TRUST = Trust("project", [TrustedKey("name", SIGNER.public, ["gate"])])
@@ -95,8 +96,8 @@ def reply(data):
 
 
 def version(data):
-    loaded = Version.load(data, "file")
-    assert Version.load(loaded.data, "file").behaviour == loaded.behaviour
+    loaded = load_version(data, "file")
+    assert load_version(loaded.data, "file").behaviour == loaded.behaviour
     loaded.request({"text": "x", "turns": []})
 
 

@@ -22,7 +22,8 @@ import gepa
 from metered import post
 
 from holdgate import ParseError, Score
-from holdgate.artifact.version import Version
+from holdgate.artifact.chat import Chat
+from holdgate.artifact.codec import load_version
 from holdgate.models.reply import read_completion
 from holdgate.scorers.builtin import BUILTIN
 
@@ -31,7 +32,7 @@ os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 
 @dataclass
 class Job:
-    start: Version
+    start: Chat
     train: list[dict]
     dev: list[dict]
     metric: Callable
@@ -92,7 +93,7 @@ def holdgate(job, endpoint, budget, seed):
         )
         assert done.returncode == 0, done.stdout
         seconds, path = time.monotonic() - started, Path(json.loads(done.stdout)["candidate"])
-        return Version.load(path.read_bytes(), path), seconds
+        return load_version(path.read_bytes(), path), seconds
 
 
 def stock_gepa(job, endpoint, budget, seed, validation_rows=100):

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdgate import InputError, ParseError
+from holdgate.artifact.chat import Chat
+from holdgate.artifact.codec import load_version
 from holdgate.artifact.outputs import Output, parse_reply, write_answer
-from holdgate.artifact.version import Version
 
 INTENT = Output("enum", ("refund", "no", "1.10", "N.A."))
-VERSION = Version("t", "openai/m", ["a", "b"], {"intent": INTENT}, "A: {{a}} B: {{ b }}", "Use {{a}} {x}.")
+VERSION = Chat("t", "openai/m", ["a", "b"], {"intent": INTENT}, "A: {{a}} B: {{ b }}", "Use {{a}} {x}.")
 SEVERAL = {"count": Output("number"), "urgent": Output("boolean"), "name": Output("text", optional=True)}
 
 
@@ -117,7 +118,7 @@ def test_constraints():
 
 
 def test_a_version_survives_its_file():
-    assert Version.load(VERSION.data, "file") == VERSION
+    assert load_version(VERSION.data, "file") == VERSION
 
 
 @pytest.mark.parametrize(
@@ -126,4 +127,4 @@ def test_a_version_survives_its_file():
 )
 def test_a_malformed_version_is_refused(change):
     with pytest.raises(InputError, match="file: not a holdgate candidate"):
-        Version.load(json.dumps(json.loads(VERSION.data) | change).encode(), "file")
+        load_version(json.dumps(json.loads(VERSION.data) | change).encode(), "file")

@@ -12,8 +12,8 @@ from support.provider import Provider, Raw, completion
 from support.team import TASK
 
 from holdgate import InputError
+from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Output
-from holdgate.artifact.version import Version
 from holdgate.models import endpoint
 from holdgate.models.budget import Budget
 from holdgate.models.reply import ProviderError
@@ -146,7 +146,7 @@ def test_the_openai_client_sends_what_the_gate_sent(team, provider):
 
 
 def version_with(model, params):
-    return Version("t", model, ["text"], {"answer": Output("text")}, "{{text}}", "Answer.", params=params)
+    return Chat("t", model, ["text"], {"answer": Output("text")}, "{{text}}", "Answer.", params=params)
 
 
 def test_only_what_the_client_has_no_keyword_for_is_moved():

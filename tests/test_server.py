@@ -17,8 +17,8 @@ from support import routing
 from support.provider import Raw, streamed
 from support.team import TASK, until
 
+from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Output
-from holdgate.artifact.version import Version
 from holdgate.server.thoughts import Thoughts
 
 PARCEL = {"inputs": {"text": "my parcel {{x}}"}}
@@ -82,7 +82,7 @@ def test_fetch_render_and_run(team, server):
 
 
 def test_free_text_is_held_back_only_while_it_may_be_thoughts():
-    thoughts, version = Thoughts(), Version("t", "openai/m", ["a"], {"reply": Output()}, "{{a}}", "")
+    thoughts, version = Thoughts(), Chat("t", "openai/m", ["a"], {"reply": Output()}, "{{a}}", "")
 
     async def read_before_the_first_is_sent(*texts):
         read = []

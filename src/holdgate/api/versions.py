@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from holdgate import files
-from holdgate.artifact.outputs import as_text
-from holdgate.artifact.version import Version, lines_of, text_digest
+from holdgate.artifact.version import Version, text_digest
 from holdgate.errors import InputError, IntegrityError
 from holdgate.execute.written import as_written, load_candidate
 from holdgate.heldout.cases import HeldOut
@@ -30,7 +29,7 @@ def diff(task: TaskConfig, old: str | None, new: str | None) -> dict[str, str]:
 
 
 def diff_of(old: Version, new: Version, old_name: str = "served", new_name: str = "candidate") -> str:
-    return "\n".join(difflib.unified_diff(_lines(old), _lines(new), old_name, new_name, lineterm=""))
+    return "\n".join(difflib.unified_diff(old.lines, new.lines, old_name, new_name, lineterm=""))
 
 
 def _named(task: TaskConfig, history: History, name: str) -> Version:
@@ -41,24 +40,9 @@ def _named(task: TaskConfig, history: History, name: str) -> Version:
     return load_candidate(task, None if name == "candidate" else Path(name))
 
 
-def _lines(version: Version) -> list[str]:
-    source = version.program.files if version.program else {}
-    return [
-        f"model: {version.model} {as_text(version.params)}, constraint: {version.constraint}",
-        *(f"output {name}: {output.description}" for name, output in version.outputs.items()),
-        *(f"invariant: {sentence}" for sentence in version.invariants),
-        *(f"template: {line}" for line in version.template.splitlines()),
-        *lines_of(version.texts),
-        *(f"{name}: {line}" for name, text in source.items() for line in text.splitlines()),
-    ]
-
-
 def export(task: TaskConfig, name: str) -> dict[str, Any]:
     """A version as a chat request, with its template as the last message."""
-    version = _named(task, task.history(), name)
-    if version.program:
-        raise InputError(f"{task.name} is a DSPy program, which has no one list of messages.")
-    return {**version.settings, "messages": version.outline}
+    return _named(task, task.history(), name).export()
 
 
 def verify(project: ProjectConfig, only: str | None) -> list[dict[str, Any]]:

@@ -1,16 +1,14 @@
 """What a version holds of a DSPy program, as plain data and never a pickle, and the rules that it runs by."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from holdgate import files
 
 Adapter = Literal["xml", "chat", "json"]
 MAX_SOURCE_BYTES = 4 * 2**20
 MAX_CALLS_A_ROW = 50
-REPLY_LIMITS = {"max_tokens", "max_completion_tokens"}
 OWN_MODEL = (
     "The program uses a model of its own, and a version is graded and served with the task's model alone. "
     "Remove the dspy.LM, or vary its settings with `dspy.settings.lm.copy(...)`"
@@ -23,18 +21,6 @@ NETWORK = (
     "The program or one of its tools tried to use the network, and the sandbox has none. "
     "Make the tool pure, or replay its answers with `holdgate.recorded`"
 )
-
-
-def is_openai_compatible(model: str, address: str | None) -> bool:
-    """Whether a request goes out as it is written. Any other goes through litellm."""
-    return model.startswith(("openai/", "local/")) or ("/" not in model and bool(address))
-
-
-def with_chosen(settings: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """One call's request: a version's settings, overruled by what the program chose."""
-    given = {name: value for name, value in chosen.items() if value is not None}
-    replaced = REPLY_LIMITS if given.keys() & REPLY_LIMITS else ()
-    return {name: value for name, value in settings.items() if name not in replaced} | given
 
 
 def is_broken(crashed: int, answered: int, rows: int) -> bool:

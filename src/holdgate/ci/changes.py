@@ -6,6 +6,7 @@ from pathlib import Path
 
 from holdgate import files
 from holdgate.errors import HoldgateError, InputError, UnavailableError
+from holdgate.execute.kinds import kind_of
 from holdgate.project.github_files import OWNERS_FILES
 from holdgate.project.layout import NOT_SOURCE, POLICY_FILE, PROMPT_FILE, ProjectConfig, TaskConfig
 from holdgate.project.strict_yaml import Document
@@ -49,7 +50,7 @@ class Change:
 
     def edits_prompt(self, task: TaskConfig) -> bool:
         touched = self.of(task) - _FOR_THE_OPTIMIZER
-        return bool(touched) if task.policy.program else PROMPT_FILE in touched
+        return bool(touched) if kind_of(task).has_code else PROMPT_FILE in touched
 
     def refuse_mixing(self) -> None:
         """A task that the change adds is exempt: nothing is served for it, so there is no verdict to bend."""

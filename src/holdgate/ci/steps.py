@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from holdgate.api.versions import diff_of
+from holdgate.artifact.codec import load_draft
 from holdgate.artifact.version import Texts, Version
 from holdgate.ci import github
 from holdgate.ci.changes import Change
 from holdgate.ci.github import GitHub, Json
 from holdgate.ci.proposing import CANDIDATE, SUMMARY
 from holdgate.errors import HoldgateError, InputError, NotPassedError
+from holdgate.execute.kinds import kind_of
 from holdgate.execute.written import load_candidate
 from holdgate.gate.gate import gate
 from holdgate.progress import Progress
@@ -199,7 +201,7 @@ class Steps:
             # What has passed for this commit comes first: a later preview's bytes would cost another attempt.
             candidate = publishing.proposed(history, change.head)
             if data and not candidate:
-                candidate = Version.load(data, "The preview's candidate")
+                candidate = load_draft(data, "The preview's candidate")
             if candidate and history.served:
                 if candidate.task != task.name:
                     raise InputError(f"The candidate for {task.name} names another task.")
@@ -212,7 +214,7 @@ class Steps:
 
     def _written_in(self, change: Change, task: TaskConfig) -> Texts | None:
         """What a person wrote in the pull request, which `freedom` measures a candidate against."""
-        document = None if task.policy.program else change.file(f"compile/{task.name}/{PROMPT_FILE}", change.head)
+        document = None if kind_of(task).has_code else change.file(f"compile/{task.name}/{PROMPT_FILE}", change.head)
         return read_prompt(task, document).texts if document else None
 
     def _previewed(self, task: TaskConfig, candidate: Version, handed_on: dict[str, bytes]) -> Summary:

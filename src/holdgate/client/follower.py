@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holdgate import files
-from holdgate.artifact.version import Version
 from holdgate.client.prompt import Prompt
 from holdgate.client.snapshot import Snapshot
 from holdgate.errors import HoldgateError, InputError, IntegrityError, UnavailableError
@@ -57,7 +56,7 @@ class Follower:
         self.check(store, trust)
         if self.error and not self._head:
             raise self.error
-        self._fields = _fields_of(self.prompt.content)
+        self._fields = self.prompt.content.interface
 
     @property
     def status(self) -> Status:
@@ -88,7 +87,7 @@ class Follower:
         prompt, head = find(snapshot, self._task, trust, self._pinned)
         if self._head and head.position < self._head.position:
             raise IntegrityError(f"The log of {self._task} in {store} has a gap.")
-        if self._fields and _fields_of(prompt.content) != self._fields:
+        if self._fields and prompt.content.interface != self._fields:
             raise InputError(
                 f"Version {prompt.version} of {self._task} has other fields or code than this app started with. "
                 "Deploy an app that is ready for it."
@@ -97,10 +96,6 @@ class Follower:
             with suppress(OSError):  # serving goes on with a read-only home
                 files.write(self._copy, snapshot.data, mode=0o600)
         self.prompt, self._head, self._trust = prompt, head, trust
-
-
-def _fields_of(version: Version) -> object:
-    return set(version.inputs), version.input_types, version.outputs, version.program and version.program.source
 
 
 def read_once(store: Source, trust_file: Path, task: str) -> Prompt:

@@ -8,9 +8,10 @@ from typing import Any
 
 from holdgate.data.rows import Row
 from holdgate.errors import InputError
-from holdgate.execute.executors import answerer_for
+from holdgate.execute.executors import Means
 from holdgate.execute.grader import Grader, start_grader
 from holdgate.execute.judge import examine, gate_judge
+from holdgate.execute.kinds import executor_for
 from holdgate.execute.runner import Runner, Side
 from holdgate.execute.sandboxes import crew_of
 from holdgate.execute.session import reuse_seconds
@@ -71,13 +72,13 @@ class Bench:
             if self._judge:
                 grader = replace(grader, judge=self._judge.on(gateway))
                 self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
-            answerers, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
+            executors, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
             for side in sides:
-                is_new_program = side.name == "the candidate" and side.version.program
-                trial = [row.inputs for row in task.rows("dev")] if is_new_program else []
-                answerer = answerer_for(side.version, side.endpoint, lines[side], crew, secret=self.secret, trial=trial)  # type: ignore[arg-type]
-                answerers[side] = await stack.enter_async_context(answerer)
-            yield Runner(rows, answerers, lines, grader, samples, self.secret)
+                has_new_code = side.name == "the candidate" and side.version.code
+                trial = [row.inputs for row in task.rows("dev")] if has_new_code else []
+                means = Means(side.endpoint, lines[side].complete, crew, self.secret, trial)
+                executors[side] = await stack.enter_async_context(executor_for(side.version, means))
+            yield Runner(rows, executors, lines, grader, samples, self.secret)
 
     def replay(self, sides: Sequence[Side], rows: Sequence[Row]) -> list[list[float] | None]:
         """Each row's score on every side, or None where the provider refused it on all of them."""

@@ -7,7 +7,7 @@ from itertools import islice
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Version
 from holdgate.data.rows import Row
-from holdgate.execute.executors import Answerer
+from holdgate.execute.executors import Executor, Job
 from holdgate.execute.grader import Grader
 from holdgate.models.endpoint import Endpoint
 from holdgate.models.line import Line
@@ -53,7 +53,7 @@ class Side:
 @dataclass(frozen=True)
 class Runner:
     rows: Sequence[Row]
-    answerers: Mapping[Side, Answerer]
+    executors: Mapping[Side, Executor]
     lines: Mapping[Side, Line]
     grader: Grader
     samples: int
@@ -78,7 +78,9 @@ class Runner:
             await self._mark_block(side, sorted(side.blank_rows))  # from the cache, which now has the new replies
 
     async def _mark_block(self, side: Side, block: Sequence[int]) -> None:
-        answered = await self.answerers[side].answer([self.rows[index].inputs for index in block], self.samples)
+        texts = side.version.texts
+        jobs = [Job(texts, self.rows[index].inputs, sample) for index in block for sample in range(self.samples)]
+        answered = await self.executors[side].run(jobs)
         pairs = list(zip((index for index in block for _ in range(self.samples)), answered, strict=True))
         usable = [self.rows[index].answered(each.output) for index, each in pairs if each.output is not None]
         scores = iter(await self.grader.score(usable, secret=self.secret))

@@ -1,66 +1,37 @@
 """The version that a task's files describe, and the candidate that a command is asked to take."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from holdgate import files
-from holdgate.artifact.outputs import ARRAYS
-from holdgate.artifact.program import Program, source_digest
-from holdgate.artifact.version import Text, Version, text_digest
+from holdgate.artifact.codec import load_draft
+from holdgate.artifact.version import Version, text_digest
 from holdgate.errors import InputError
-from holdgate.models import catalog
+from holdgate.execute.kinds import kind_of
 from holdgate.progress import Progress
 from holdgate.project.candidates import latest_candidate
 from holdgate.project.layout import PROMPT_FILE, TaskConfig
-from holdgate.project.prompt import WrittenPrompt, read_program_prompt, read_prompt
+from holdgate.project.prompt import read_invariants
 
 
 def as_written(task: TaskConfig) -> Version:
     """The version that prompt.yaml, holdgate.yaml and any program's code describe."""
-    policy = task.policy
-    program, prompt = _program_of(task, policy.program) if policy.program else (None, read_prompt(task))
-    blank = Version(
+    version = kind_of(task).build(
+        task,
         task=task.name,
         model=task.model.model,
-        inputs=policy.inputs,
+        inputs=task.policy.inputs,
         outputs=task.outputs,
-        template=prompt.template,
-        instructions="",
-        invariants=prompt.invariants,
+        invariants=read_invariants(task),
         params=task.model.params,
-        constraint="none"
-        if program
-        else catalog.constraint_for(task.model, len(task.outputs), fits_a_schema=_fits_a_schema(task)),
-        input_types=policy.input_types,
-        written=text_digest(prompt.texts),
-        predictors=dict(prompt.texts) if program else {},
-        program=program,
+        input_types=task.policy.input_types,
     )
+    version = replace(version, written=text_digest(version.texts))
     try:
-        version = blank.with_texts(prompt.texts)
         version.validate()
     except ValueError as error:
         raise InputError(f"{task.file(PROMPT_FILE)}: {error}.") from None
     return version
-
-
-def _fits_a_schema(task: TaskConfig) -> bool:
-    """The schema for several outputs allows only plain values in a list, so it would forbid any other answer."""
-    lists = [name for name, output in task.outputs.items() if output.type in ARRAYS and len(task.outputs) > 1]
-    rows = task.visible_rows() if lists else []
-    return all(
-        isinstance(item, str | int | float) for row in rows for name in lists for item in row.expected[name] or ()
-    )
-
-
-def _program_of(task: TaskConfig, entry: str) -> tuple[Program, WrittenPrompt]:
-    from holdgate.execute.dspy import description as describing
-    from holdgate.execute.sandboxes import sandbox_rules
-
-    source = describing.source_in(task.folder)
-    found = describing.describe(entry, source, sandbox_rules(task.project))
-    in_code = {name: Text(text.instructions, text.demos) for name, text in found.texts.items()}
-    program = Program(entry, source_digest(source), task.policy.adapter, found.dspy, found.fields, source)
-    return program, read_program_prompt(task, in_code)
 
 
 def load_candidate(task: TaskConfig, path: Path | None) -> Version:
@@ -72,7 +43,7 @@ def load_candidate(task: TaskConfig, path: Path | None) -> Version:
         )
     if path == Path("prompt") or path.resolve() == task.file(PROMPT_FILE):
         return as_written(task)
-    candidate = Version.load(files.read_text(path).encode(), path)
+    candidate = load_draft(files.read_text(path).encode(), path)
     if candidate.task != task.name:
         raise InputError(f"{path} is a candidate for the task {candidate.task!r}, not {task.name}.")
     return candidate

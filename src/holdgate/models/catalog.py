@@ -8,11 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from holdgate.artifact.calls import REPLY_LIMITS
 from holdgate.artifact.version import Constraint
 from holdgate.models.reply import Reply
 from holdgate.project.policy import ModelPolicy, Price
-
-REPLY_LIMITS = {"max_tokens", "max_completion_tokens"}
 
 _RATES = (
     "input_cost_per_token",

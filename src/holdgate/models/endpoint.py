@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import aiohttp
 
+from holdgate.artifact.calls import is_openai_compatible
 from holdgate.models import catalog
 from holdgate.models.budget import Budget
 from holdgate.models.embedded import weights
@@ -61,7 +62,7 @@ class Endpoint:
             path = weights.locate(model.model, run.root)
             if model.model.endswith(".gguf"):
                 self.cache_key += f" {path.stat().st_size} {path.stat().st_mtime_ns}"
-        elif not model.model.startswith("openai/") and ("/" in model.model or not model.api_base):
+        elif not is_openai_compatible(model.model, model.api_base):
             self._transport = LiteLLM(model, self._destination)
 
     async def call(self, request: dict[str, Any], budget: Budget) -> Reply:

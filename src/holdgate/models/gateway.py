@@ -34,14 +34,14 @@ class Gateway:
     ) -> list[Reply]:
         """For callers that cannot take a reply back: each burst is settled before its batch is handed over."""
         line = self._lines.setdefault(endpoint, Line(self, endpoint, "the requests"))
-        revisions, replies = line.revisions, await line.complete(endpoint, requests, samples)
+        revisions, replies = line.revisions, await line.complete(requests, samples)
         if not any(reply.is_blank for reply in replies):
             return replies
         if line.has_answers or line.blanks >= LONG_RUN:
             await line.settle()
         else:
             line.forget_blanks()  # too few to tell whose they are
-        return replies if line.revisions == revisions else await line.complete(endpoint, requests, samples)
+        return replies if line.revisions == revisions else await line.complete(requests, samples)
 
     async def fetch(self, endpoint: Endpoint, calls: Calls, *, reuse: bool) -> tuple[dict[bytes, Reply], int]:
         """Each call's reply, and how many are from earlier runs. A failed call never passes for an answer.

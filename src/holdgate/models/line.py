@@ -56,9 +56,7 @@ class Line:
     def has_had_blanks(self) -> bool:
         return bool(self._fault)
 
-    async def complete(
-        self, endpoint: Endpoint, requests: Sequence[Request], samples: Sequence[int] = (0,)
-    ) -> list[Reply]:
+    async def complete(self, requests: Sequence[Request], samples: Sequence[int] = (0,)) -> list[Reply]:
         """A reply for each numbered sample of each request. Blank ones stand only once `settle` has had its say."""
         wanted = keyed(self._endpoint.cache_key, requests, samples)
         replies = await self._fetch(dict(wanted))

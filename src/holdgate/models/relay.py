@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from holdgate.artifact.program import is_openai_compatible, with_chosen
+from holdgate.artifact.calls import is_openai_compatible, with_chosen
 from holdgate.errors import ScorerError
 from holdgate.models.endpoint import Endpoint
 from holdgate.project.strict_yaml import Strict

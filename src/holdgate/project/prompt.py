@@ -29,6 +29,10 @@ class _ProgramFile(Strict):
     predictors: dict[str, _Text] = Field(default_factory=dict)
 
 
+class _AnyFile(_PlainFile, _ProgramFile):
+    """With the keys of every kind."""
+
+
 @dataclass(frozen=True)
 class WrittenPrompt:
     texts: Texts
@@ -37,8 +41,7 @@ class WrittenPrompt:
 
 
 def read_invariants(task: TaskConfig) -> list[str]:
-    document = Document.read(task.file(PROMPT_FILE))
-    written = document.validate(_ProgramFile) if task.policy.program else document.validate(_PlainFile)
+    written = Document.read(task.file(PROMPT_FILE)).validate(_AnyFile)
     return [sentence.strip() for sentence in written.invariants]
 
 
@@ -55,7 +58,7 @@ def read_prompt(task: TaskConfig, document: Document | None = None) -> WrittenPr
     return WrittenPrompt({PLAIN: Text((written.instructions or "").strip(), demos)}, read_invariants(task), template)
 
 
-def read_program_prompt(task: TaskConfig, in_code: Texts) -> WrittenPrompt:
+def read_predictors(task: TaskConfig, in_code: Texts) -> dict[str, Text]:
     """The texts in the program's code, except where prompt.yaml gives others."""
     document, texts = Document.read(task.file(PROMPT_FILE)), dict(in_code)
     for name, written in document.validate(_ProgramFile).predictors.items():
@@ -65,7 +68,7 @@ def read_program_prompt(task: TaskConfig, in_code: Texts) -> WrittenPrompt:
             texts[name].instructions if written.instructions is None else written.instructions.strip(),
             texts[name].demos if written.demos is None else typed(written.demos),
         )
-    return WrittenPrompt(texts, read_invariants(task), "")
+    return texts
 
 
 def _read_demo(task: TaskConfig, document: Document, index: int, demo: Values) -> Values:
@@ -82,8 +85,8 @@ def _read_demo(task: TaskConfig, document: Document, index: int, demo: Values) -
 
 def write_text_of(version: Version, task: TaskConfig) -> None:
     """Put a version's instructions and demos into prompt.yaml, leaving the rest as people wrote it."""
-    path, texts = task.file(PROMPT_FILE), {name: vars(text) for name, text in version.texts.items()}
+    path = task.file(PROMPT_FILE)
     text = files.read_text(path)
-    for name, value in ({"predictors": texts} if version.program else texts[PLAIN]).items():
+    for name, value in version.editable.items():
         text = Document(path, text).with_item(None, name, value)
     files.write(path, text.encode())

@@ -33,9 +33,7 @@ def is_publishable(demo: Values) -> bool:
 
 def prose_of(version: Version) -> str:
     """All of a version's text but its demos."""
-    return "\n".join(
-        [version.all_instructions, version.template, *(version.program.files.values() if version.program else ())]
-    )
+    return "\n".join([version.all_instructions, version.template, *version.code.values()])
 
 
 def new_demos(candidate: Version, accepted: Version) -> list[Values]:
@@ -65,8 +63,8 @@ class TextRules:
                 yield Breach("invariants", f"the instructions lack the invariant {sentence!r}")
         if any(getattr(candidate, name) != getattr(written, name) for name in ("inputs", "input_types", "outputs")):
             yield Breach("variables", "its inputs or outputs are not those in holdgate.yaml")
-        if bool(candidate.program) != bool(written.program):
-            yield Breach("program", "it is a program and the task is not, or the other way round")
+        if candidate.noun != written.noun:
+            yield Breach("program", f"it is a {candidate.noun}, and the task is a {written.noun}")
         if variables(candidate.template) != variables(written.template):
             yield Breach("variables", f"the template's variables must be exactly {sorted(variables(written.template))}")
         if invented := sorted(_placeholders(candidate.all_instructions) - _placeholders(self._known)):

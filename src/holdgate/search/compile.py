@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from holdgate import files
+from holdgate.artifact.calls import REPLY_LIMITS
 from holdgate.artifact.version import Version, lines_of, text_digest, with_invariants
 from holdgate.errors import InputError, ScorerError
 from holdgate.execute.judge import JudgeSetup
 from holdgate.execute.sandboxes import readable_for_command, sandbox_rules
 from holdgate.execute.session import recording, reuse_seconds
 from holdgate.execute.written import as_written
-from holdgate.models import catalog
 from holdgate.models.budget import Budget, Usage
 from holdgate.models.endpoint import Endpoints
 from holdgate.models.gateway import Caching, open_gateway
@@ -25,7 +25,8 @@ from holdgate.project.candidates import save_candidate
 from holdgate.project.layout import JUDGE_FILE, TaskConfig, read_code
 from holdgate.project.policy import CompilePolicy
 from holdgate.report.tracking import Run
-from holdgate.sandbox.process import launch
+from holdgate.sandbox.pool import Crew
+from holdgate.sandbox.process import confined, launch
 from holdgate.search.supervisor import SearchResult, Supervisor
 from holdgate.store.history import History
 
@@ -83,7 +84,7 @@ class Compilation:
         # Versions that were rolled back count too: text pulled from one of them is not a person's edit.
         served, *later = (history.version(entry) for entry in history.published[number - 1 :])
         known = {text for each in (served, *later) for text in (each.written, text_digest(each.texts))}
-        is_known, fits = written.written in known, _shape(served) == _shape(written)
+        is_known, fits = written.written in known, served.shape == written.shape
         carried_on = written.with_texts(served.texts if fits else written.texts)
         self.is_edited = not is_known or carried_on.behaviour != served.behaviour
         if self._options.optimizer != "none" and is_known and fits:
@@ -101,7 +102,7 @@ class Compilation:
         task, thinker = self._task, self._task.reflection_model
         settings = thinker.settings
         if thinker is task.model:  # limits meant for short answers would cut off every reflection
-            limits = dict.fromkeys(settings.keys() & catalog.REPLY_LIMITS, REFLECTION_TOKENS)
+            limits = dict.fromkeys(settings.keys() & REPLY_LIMITS, REFLECTION_TOKENS)
             settings = {name: value for name, value in settings.items() if name != "stop"} | limits
         return {
             "task": Route(self._endpoints.get(task.model), self._base.settings),
@@ -161,7 +162,8 @@ class Compilation:
                     supervisor = Supervisor(
                         child, gateway, self._routes, self._judge.on(gateway) if self._judge else None
                     )
-                    return await supervisor.result_of(self._job(), self._base.texts)
+                    crew = Crew(sandbox_rules(task.project), [confined])
+                    return await supervisor.result_of(self._job(), self._base, self._train + self._dev, crew)
 
     def _job(self) -> dict[str, Any]:
         policy, options = self._task.policy, self._options
@@ -211,8 +213,3 @@ class Compilation:
             started=self._started,
             texts={"candidate.json": candidate.data.decode(), "drafts.json": files.read_text(compiled.record)},
         )
-
-
-def _shape(version: Version) -> object:
-    """What a version's texts must fit."""
-    return version.inputs, version.outputs, version.program and version.program.fields

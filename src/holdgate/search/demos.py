@@ -44,7 +44,7 @@ class DemoProposer:
     def step(self) -> None:
         best = self._state.best
         shown = self.rows_of(best.texts)
-        if self._evaluator.student.has_inner_steps or not self._demos:
+        if self._state.base.has_inner_steps or not self._demos:
             self._bootstrap(best, keep=shown)
         rows = next(self._ideas)(best, shown)
         texts = {
@@ -56,7 +56,7 @@ class DemoProposer:
 
     def _labelled(self, index: int) -> dict[str, Values]:
         row = self._evaluator.rows[index]
-        return self._evaluator.student.labelled_demos(row) if row.is_labelled and _may_be_shown(row.demo) else {}
+        return self._state.base.demos_from(row.demo) if row.is_labelled and _may_be_shown(row.demo) else {}
 
     def _bootstrap(self, best: Candidate, keep: list[int]) -> None:
         """Labels say nothing of a program's inner steps, so those come from rows that it got right."""

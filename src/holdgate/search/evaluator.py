@@ -3,23 +3,24 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from holdgate.artifact.outputs import Values
+from holdgate.artifact.version import Version
 from holdgate.data.rows import Row
 from holdgate.scorers.metric import Metric
 from holdgate.scorers.score import Score
 from holdgate.search.candidate import Candidate, Result
 from holdgate.search.link import Link, OutOfBudget
-from holdgate.search.student import Student
 
 
 class Evaluator:
     """Rows are known by their index in `rows`, which holds training and dev rows alike, so none collide."""
 
-    def __init__(self, student: Student, rows: Sequence[Row], gateway: Link, metric: Metric, *, judged: bool) -> None:
-        self.student, self.rows, self.gateway = student, rows, gateway
+    def __init__(self, base: Version, rows: Sequence[Row], gateway: Link, metric: Metric, *, judged: bool) -> None:
+        self.base, self.rows, self.gateway = base, rows, gateway  # every candidate is `base` with other texts
         self._metric, self._judged = metric, judged
-        self._calls_per_row: float = len(student.base.texts) + (1 if judged else 0)
+        self._calls_per_row: float = len(base.texts) + (1 if judged else 0)
         self._rows_run = self._calls_run = 0
         self.affordable = int(gateway.max_calls / self._calls_per_row)  # rows, as far as can be told beforehand
 
@@ -40,12 +41,12 @@ class Evaluator:
             return
         if len(todo) > self.left:
             raise OutOfBudget
-        versions = {each: self.student.base.with_texts(each.texts) for each in {each for each, _ in todo}}
         before = self.gateway.spent
-        runs = self.student.perform([(versions[candidate], self.rows[row].inputs) for candidate, row in todo])
+        by_candidate = groupby(todo, key=lambda pair: pair[0])
+        runs = self.gateway.run([(each.texts, [row for _, row in its]) for each, its in by_candidate])
         scores = self.score([(row, run.output, run.problem) for (_, row), run in zip(todo, runs, strict=True)])
         for (candidate, row), run, score in zip(todo, runs, scores, strict=True):
-            candidate.results[row] = Result(score.value, run.reply, score.feedback, run.steps)
+            candidate.results[row] = Result(score.value, run.text, score.feedback, run.steps)
             candidate.charge(run.costs)
         self._rows_run += len(todo)
         self._calls_run += self.gateway.spent - before

@@ -1,9 +1,12 @@
-"""The optimizer's line to the gateway, and its own account of the budget."""
+"""The optimizer's line to the owner, and its own account of the budget."""
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from holdgate.artifact.outputs import Values
+from holdgate.artifact.version import Texts, stored_texts
 from holdgate.models.reply import Reply
 from holdgate.scorers.metric import Answer
 
@@ -12,6 +15,17 @@ Json = dict[str, Any]
 
 class OutOfBudget(BaseException):
     """Not an Exception, because gepa and DSPy swallow those."""
+
+
+@dataclass(frozen=True)
+class RowRun:
+    """What the optimizer is told of one row that the owner ran."""
+
+    output: Values | None
+    text: str
+    problem: str
+    steps: dict[str, Values]
+    costs: list[float | None]  # one for each call
 
 
 class Link:
@@ -37,6 +51,16 @@ class Link:
             self.reflections += len(requests)
         return [(Reply(**reply), cost) for reply, cost in zip(answer["replies"], answer["costs"], strict=True)]
 
+    def run(self, wanted: Sequence[tuple[Texts, Sequence[int]]]) -> list[RowRun]:
+        """Have the owner run each of these texts on its rows. It stops at the calls that are left."""
+        batches = [{"texts": stored_texts(texts), "rows": rows} for texts, rows in wanted]
+        answer = self._ask({"run": batches, "allowance": max(0, int(self.left))})
+        with self._lock:
+            self.spent += answer["calls"]
+        if self._paced(answer)["ran"] is None:
+            raise OutOfBudget
+        return [RowRun(**each) for each in answer["ran"]]
+
     def judge(self, answers: Sequence[Answer]) -> list[Sequence[Any]]:
         return self._spend(len(answers), {"judge": [vars(each) for each in answers]})["judged"] if answers else []
 
@@ -48,7 +72,9 @@ class Link:
             if calls > self.left:
                 raise OutOfBudget
             self.spent += calls
-        answer = self._ask(question)
+        return self._paced(self._ask(question))
+
+    def _paced(self, answer: Json) -> Json:
         if "used" not in answer:
             self._total = 0
             raise OutOfBudget

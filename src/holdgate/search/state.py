@@ -48,7 +48,7 @@ class MoveStats:
 class SearchState:
     def __init__(self, evaluator: Evaluator, race: Race, is_allowed: Callable[[Texts], bool]) -> None:
         self.evaluator, self.race, self._is_allowed = evaluator, race, is_allowed
-        self.base = evaluator.student.base
+        self.base = evaluator.base
         self.start = self.best = Candidate(0, self.base.texts, None, "start", frozenset(), led_at=0)
         self.stats: defaultdict[str, MoveStats] = defaultdict(MoveStats)
         self._candidates = {text_digest(self.start.texts): self.start}

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from holdgate.artifact.version import Texts, Version, lines_of
+from holdgate.artifact.codec import load_version
+from holdgate.artifact.version import Texts, lines_of, stored_texts
 from holdgate.data.rows import Row
 from holdgate.errors import ScorerError
 from holdgate.project.rules import TextRules
@@ -19,19 +20,17 @@ from holdgate.search.evaluator import Evaluator
 from holdgate.search.link import Link
 from holdgate.search.loop import Search, Settings, Summary
 from holdgate.search.optimizers import Optimizer
-from holdgate.search.student import load_student
 
 
 def main(channel: Channel, code: Path) -> None:
     job = channel.receive()
-    base, written = (Version.load(job[name].encode(), name) for name in ("base", "written"))
+    base, written = (load_version(job[name].encode(), name) for name in ("base", "written"))
     rows, gateway = [Row(**row) for row in job["rows"]], Link(channel.ask, job["max_calls"])
     metric = assemble(job["metric"], partial(_find, code), stand_in="field_accuracy")
     names = ["score", "metric", *(spec["scorer"] for spec in job["metric"])]
     if (code / "metric.py").exists() and not any(_find(code, name) for name in names):
         raise ScorerError("metric.py defines no function `score`.")
-    student = load_student(base, gateway, code, job["threads"])
-    evaluator = Evaluator(student, rows, gateway, metric, judged=job["judged"])
+    evaluator = Evaluator(base, rows, gateway, metric, judged=job["judged"])
     rules = TextRules(written, base, job["freedom"], rows)
 
     def is_allowed(texts: Texts) -> bool:
@@ -54,7 +53,7 @@ def main(channel: Channel, code: Path) -> None:
         case name:
             from holdgate.search.optimizers.dspy_optimizers import DspyOptimizer
 
-            optimizer = DspyOptimizer(name, evaluator, settings, job["threads"])
+            optimizer = DspyOptimizer(name, evaluator, settings, code, job["threads"])
     channel.send({"result": _result(search.run(optimizer), gateway)})
 
 
@@ -70,7 +69,7 @@ def _find(code: Path, function: str) -> tuple[str, Callable[..., Any]] | None:
 def _result(summary: Summary, gateway: Link) -> dict[str, Any]:
     score = summary.winner.mean(summary.unseen_rows)
     return {
-        "texts": {name: vars(text) for name, text in summary.winner.texts.items()},
+        "texts": stored_texts(summary.winner.texts),
         "outcome": summary.outcome,
         "score": score,
         "start_score": summary.start.mean(summary.unseen_rows),

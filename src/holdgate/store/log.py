@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from holdgate import files
+from holdgate.artifact.codec import load_version
 from holdgate.artifact.version import Version
 from holdgate.errors import InputError, IntegrityError
 from holdgate.store.backends import Source
@@ -137,7 +138,7 @@ class Log:
         if data is None or files.digest(data) != digest:
             fault = "is missing" if data is None else "was changed after it was published"
             raise IntegrityError(f"The version {where} {fault}. Restore it from git.")
-        version = Version.load(data, where)
+        version = load_version(data, where)
         if version.task != self.task:
             raise IntegrityError(f"The version {where} belongs to the task {version.task}.")
         return version

@@ -13,6 +13,7 @@ import dspy
 from dspy.clients.backend_selection import CLIENT_KEYS
 
 from holdgate import files
+from holdgate.artifact.dspy import Dspy
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.program import MAX_CALLS_A_ROW, Program
 from holdgate.artifact.version import Version
@@ -84,9 +85,8 @@ def language_model(model: str, **options: Any) -> Any:
     return _PlainChat(f"openai/{model}" if model.startswith("local/") else model, "chat", cache=False, **options)
 
 
-def with_texts(program: Any, version: Version) -> Any:
+def with_texts(program: Any, version: Dspy) -> Any:
     """A copy of the program with the version's instructions and demos."""
-    assert version.program
     found, wanted = fields_of(program), version.program.fields
     for name in sorted(found.keys() | wanted.keys()):
         here, there = ({side: sorted(names) for side, names in each.get(name, {}).items()} for each in (found, wanted))
@@ -145,8 +145,8 @@ class Served(dspy.Module):  # type: ignore[misc]
 
 
 def apply(version: Version, program: Any, *, strict: bool, **connection: Any) -> Served:
-    if version.program is None:
-        raise InputError(f"The task {version.task} is a plain prompt. Use `prompt.request(...)`.")
+    if not isinstance(version, Dspy):
+        raise InputError(f"The task {version.task} is a {version.noun}. Use `prompt.request(...)`.")
     tuned = with_texts(program, version)
     if strict:
         _check_origin(version.program, program)

@@ -13,7 +13,7 @@ from dspy.clients.engines.litellm_engine import AsyncLiteLLMEngine, LiteLLMEngin
 from dspy.clients.engines.lm15_engine import AsyncLM15Engine, LM15Engine, timeouts_for
 from dspy.clients.lm15_boundary import request_kwargs
 
-from holdgate.artifact.program import is_openai_compatible, with_chosen
+from holdgate.artifact.calls import is_openai_compatible, with_chosen
 from holdgate.artifact.version import Version
 from holdgate.errors import InputError
 
@@ -41,10 +41,10 @@ def engines_for(version: Version, client: dict[str, Any]) -> dict[str, Any]:
     for name in _DOWNLOADS:  # or DSPy and litellm fetch lists that may differ from those the gate used
         os.environ.setdefault(f"LITELLM_LOCAL_{name}", "True")
     address = client.get("api_base") or client.get("base_url")
-    is_direct = is_openai_compatible(version.model, address)
+    settings, is_direct = version.settings, is_openai_compatible(version.model, address)
 
     def body(request: Any) -> Body:
-        whole = with_chosen(version.settings, chosen_in(request))
+        whole = with_chosen(settings, chosen_in(request))
         extra = whole.pop("extra_body", {}) if is_direct else {}
         return whole | extra
 

@@ -5,17 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from holdgate import files
-from holdgate.artifact.program import MAX_SOURCE_BYTES, OWN_MODEL, source_digest
+from holdgate.artifact.dspy import Dspy
+from holdgate.artifact.program import MAX_SOURCE_BYTES, OWN_MODEL, Program, source_digest
+from holdgate.artifact.version import Text
 from holdgate.errors import InputError
-from holdgate.project.layout import NOT_SOURCE, read_code
+from holdgate.execute.sandboxes import sandbox_rules
+from holdgate.project.layout import NOT_SOURCE, TaskConfig, read_code
 from holdgate.project.policy import OutputPolicy
+from holdgate.project.prompt import read_predictors
 from holdgate.project.strict_yaml import Strict
 from holdgate.sandbox.process import Rules, launch
-
-
-class _Text(Strict):
-    instructions: str
-    demos: list[dict[str, Any]]
 
 
 class _Field(OutputPolicy):
@@ -26,11 +25,18 @@ class Description(Strict):
     dspy: str
     fields: dict[str, dict[str, list[str]]]
     with_own_model: list[str]
-    texts: dict[str, _Text]
+    texts: dict[str, Text]
     last_fields: dict[str, _Field]
 
 
 _described: dict[tuple[str, str], Description] = {}
+
+
+def build(task: TaskConfig, /, **common: Any) -> Dspy:
+    entry, source = task.policy.program or "", source_in(task.folder)
+    found = describe(entry, source, sandbox_rules(task.project))
+    program = Program(entry, source_digest(source), task.policy.adapter, found.dspy, found.fields, source)
+    return Dspy(predictors=read_predictors(task, found.texts), program=program, **common)
 
 
 def source_in(folder: Path) -> dict[str, str]:

@@ -16,6 +16,7 @@ from dspy import lm15
 from dspy.utils.callback import BaseCallback
 from dspy.utils.exceptions import AdapterParseError
 
+from holdgate.artifact.dspy import Dspy
 from holdgate.artifact.outputs import Values, read_outputs
 from holdgate.artifact.program import NETWORK, OWN_ADAPTER, OWN_MODEL
 from holdgate.artifact.version import Version
@@ -75,8 +76,7 @@ class Ran:
     crash: str = ""  # a traceback, if the program is at fault and not the model
 
 
-def run(tuned: Any, version: Version, inputs: Values, send: SendAgain) -> Ran:
-    assert version.program
+def run(tuned: Any, version: Dspy, inputs: Values, send: SendAgain) -> Ran:
     names = {id(predictor): name for name, predictor in tuned.named_predictors()}
     output, problem, crash = None, "", ""
     repeats: Counter[str] = Counter()

@@ -3,11 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version as installed
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
+from holdgate.artifact.codec import load_version
+from holdgate.artifact.dspy import Dspy
 from holdgate.artifact.outputs import Values
-from holdgate.artifact.version import Version
+from holdgate.artifact.version import stored_texts
 from holdgate.client.dspy import apply as applying
 from holdgate.errors import ParseError
 from holdgate.execute.dspy import load as loading
@@ -23,19 +26,24 @@ def main(channel: Channel, code: Path) -> None:
     if "version" not in job:
         channel.send({"result": _describe(program)})
         return
-    version = Version.load(job["version"].encode(), "the version")
-    tuned = applying.with_texts(program, version)
+    version = load_version(job["version"].encode(), "the version")
+    assert isinstance(version, Dspy)
+    applying.with_texts(program, version)  # which raises if they do not fit
     running.watch_for_breaches()
     channel.send({"result": {}})
 
-    def answer(number: int, inputs: Values) -> dict[str, Any]:
-        ran = running.run(tuned, version, inputs, partial(_send, channel, number))
-        return {"output": ran.output, "crash": ran.crash}
+    def answer(number: int, tuned: Any, inputs: Values) -> running.Ran:
+        return running.run(tuned, version, inputs, partial(_send, channel, number))
 
     with ThreadPoolExecutor(job["threads"]) as pool:
         while True:
-            rows = channel.receive()["rows"]
-            channel.send({"result": {"rows": list(pool.map(answer, range(len(rows)), rows))}})
+            batch = channel.receive()
+            versions = [version.with_texts(version.texts_in({"predictors": each})) for each in batch["texts"]]
+            programs = [applying.with_texts(program, each) for each in versions]
+            which, inputs = zip(*batch["rows"], strict=True)
+            runs = pool.map(answer, count(), [programs[each] for each in which], inputs)
+            rows = [{"output": ran.output} if batch["secret"] else vars(ran) for ran in runs]
+            channel.send({"result": {"rows": rows}})
 
 
 def _send(channel: Channel, number: int, request: dict[str, Any], repeat: int) -> tuple[str, list[dict[str, Any]]]:
@@ -51,7 +59,7 @@ def _describe(program: Any) -> dict[str, Any]:
         "dspy": installed("dspy"),
         "fields": applying.fields_of(program),
         "with_own_model": [name for name, each in program.named_predictors() if each.lm is not None],
-        "texts": {name: vars(text) for name, text in loading.texts_of(program).items()},
+        "texts": stored_texts(loading.texts_of(program)),
         "last_fields": {name: _describe_field(each) for name, each in signature.fields.items()},
     }
 

@@ -37,7 +37,7 @@ class CommandOptimizer:
 
     def __init__(self, command: Sequence[str], state: SearchState, code: Path, listener: int) -> None:
         self._command, self._state, self._code, self._listener = command, state, code, listener
-        self._evaluator, self._student = state.evaluator, state.evaluator.student
+        self._evaluator = state.evaluator
         self._scoring = threading.Lock()
         self._fatal: HoldgateError | None = None
 
@@ -48,7 +48,7 @@ class CommandOptimizer:
             try:
                 done = subprocess.run(
                     self._command,
-                    input=json.dumps(self._student.to_json(self._state.start.texts)).encode(),
+                    input=json.dumps(self._state.base.editable).encode(),
                     capture_output=True,
                     cwd=self._code,
                     env=os.environ | environment,
@@ -71,7 +71,7 @@ class CommandOptimizer:
         return [each.texts for each in sorted(scored, key=lambda each: -(each.mean(train) or 0))[:FINALISTS]]
 
     def _texts_in(self, document: Any) -> Texts:
-        texts = self._student.from_json(document)
+        texts = self._state.base.texts_in(document)
         self._state.base.with_texts(texts).validate()
         return texts
 
@@ -94,7 +94,7 @@ class CommandOptimizer:
                 self._fatal = error
                 raise ValueError(str(error)) from None
         results = [
-            {"inputs": evaluator.rows[row].inputs, "expected": evaluator.rows[row].expected}
+            {"inputs": evaluator.rows[row].inputs, "expected": evaluator.rows[row].answered({}).expected}
             | {name: getattr(candidate.results[row], name) for name in ("reply", "score", "feedback")}
             for row in rows
         ]

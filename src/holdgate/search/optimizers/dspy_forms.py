@@ -1,22 +1,23 @@
-"""A student in the form that DSPy's optimizers take: a module, and the adapter that renders it as it is served."""
+"""A version in the form that DSPy's optimizers take: a module, and the adapter that renders it as it is served."""
 
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import dspy
 
+from holdgate.artifact.dspy import Dspy
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import PLAIN, Text, Texts, Version
 from holdgate.client.dspy import apply as applying
 from holdgate.errors import ParseError
 from holdgate.execute.dspy import load as loading
 from holdgate.execute.dspy import run as running
-from holdgate.search.student import ProgramStudent, Student
 
 
-def dspy_form(student: Student, send: running.Send) -> "ProgramForm | PlainForm":
-    return ProgramForm(student) if isinstance(student, ProgramStudent) else PlainForm(student.base, send)
+def dspy_form(base: Version, code: Path, send: running.Send) -> "ProgramForm | PlainForm":
+    return ProgramForm(base, code) if isinstance(base, Dspy) else PlainForm(base, send)
 
 
 def renamed(values: Values, alias: Mapping[str, str]) -> Values:
@@ -24,13 +25,13 @@ def renamed(values: Values, alias: Mapping[str, str]) -> Values:
 
 
 class ProgramForm:
-    def __init__(self, student: ProgramStudent) -> None:
-        self._student = student
-        self.alias = {name: name for name in [*student.base.inputs, *student.base.outputs]}
-        self.adapter = applying.adapter_named(student.program.adapter)
+    def __init__(self, base: Dspy, code: Path) -> None:
+        self._base, self._program = base, loading.load(base.program.entry, code)
+        self.alias = {name: name for name in [*base.inputs, *base.outputs]}
+        self.adapter = applying.adapter_named(base.program.adapter)
 
     def module(self) -> Any:
-        return applying.with_texts(self._student.module, self._student.base)
+        return applying.with_texts(self._program, self._base)
 
     def texts_of(self, module: Any) -> Texts:
         return loading.texts_of(module)

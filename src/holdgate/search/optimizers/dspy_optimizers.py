@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import dspy
@@ -22,16 +23,15 @@ from holdgate.search.link import OutOfBudget
 from holdgate.search.loop import Settings
 from holdgate.search.optimizers import FINALISTS
 from holdgate.search.optimizers.dspy_forms import dspy_form, renamed
-from holdgate.search.performers import usable
 
 _PRIOR_ROWS = 8  # a mean over few rows is drawn towards the overall mean by this many
 
 
 class DspyOptimizer:
-    def __init__(self, name: str, evaluator: Evaluator, settings: Settings, threads: int) -> None:
+    def __init__(self, name: str, evaluator: Evaluator, settings: Settings, code: Path, threads: int) -> None:
         self.name, self._evaluator, self._settings, self._threads = name, evaluator, settings, threads
-        self._base = evaluator.student.base
-        self._form = dspy_form(evaluator.student, partial(self._send, "task"))
+        self._base = evaluator.base
+        self._form = dspy_form(self._base, code, partial(self._send, "task"))
         self._alias = self._form.alias
         self._rows = {json.dumps(renamed(row.demo, self._alias)): index for index, row in enumerate(evaluator.rows)}
         self._tried: dict[str, Texts] = {}
@@ -63,7 +63,9 @@ class DspyOptimizer:
         rows, demos, seed = self._evaluator.left, self._settings.max_demos, self._settings.seed
         thinker = running.through("openai/reflection", partial(self._send, "reflection"))
         common = {"metric": self._metric, "num_threads": self._threads}
-        shots = {"max_bootstrapped_demos": min(4, demos), "max_labeled_demos": demos}
+        # DSPy shows any row as it is, so one with no answer would teach a blank reply.
+        labelled = demos if all(row.is_labelled for row in self._evaluator.rows) else 0
+        shots = {"max_bootstrapped_demos": min(4, demos), "max_labeled_demos": labelled}
         student, dev = _Marking(self._form.module(), self._form.texts_of), dev[: max(8, rows // 8)]
         match self.name.removeprefix("dspy."):
             case "MIPROv2":
@@ -99,7 +101,8 @@ class DspyOptimizer:
             if request.get("temperature"):  # repeating such a request asks for another reply, not the cached one
                 self._repeats[key] += 1
             sample = min(self._repeats[key], 2**15)
-        return usable(self._evaluator.gateway.complete(role, [request], sample)[0][0])
+        [(reply, _)] = self._evaluator.gateway.complete(role, [request], sample)
+        return reply.whole_text(), list(reply.tool_calls)
 
     def _metric(
         self, example: Any, prediction: Any, trace: Any = None, pred_name: Any = None, pred_trace: Any = None

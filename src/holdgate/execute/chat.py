@@ -1,0 +1,63 @@
+"""A plain prompt: how it is built from a task's files, and how it is run."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from holdgate.artifact.chat import Chat
+from holdgate.artifact.outputs import ARRAYS
+from holdgate.artifact.version import PLAIN
+from holdgate.errors import ParseError
+from holdgate.execute.executors import Answered, Executor, Job, Means
+from holdgate.models import catalog
+from holdgate.models.reply import Reply
+from holdgate.project.layout import TaskConfig
+from holdgate.project.prompt import read_prompt
+
+
+def build(task: TaskConfig, /, **common: Any) -> Chat:
+    prompt = read_prompt(task)
+    constraint = catalog.constraint_for(task.model, len(task.outputs), fits_a_schema=_fits_a_schema(task))
+    return Chat(template=prompt.template, constraint=constraint, **common).with_texts(prompt.texts)
+
+
+def _fits_a_schema(task: TaskConfig) -> bool:
+    """The schema for several outputs allows only plain values in a list, so it would forbid any other answer."""
+    lists = [name for name, output in task.outputs.items() if output.type in ARRAYS and len(task.outputs) > 1]
+    rows = task.visible_rows() if lists else []
+    return all(
+        isinstance(item, str | int | float) for row in rows for name in lists for item in row.expected[name] or ()
+    )
+
+
+@asynccontextmanager
+async def start(version: Chat, means: Means) -> AsyncIterator[Executor]:
+    yield _ChatExecutor(version, means)
+
+
+@dataclass(frozen=True)
+class _ChatExecutor:
+    version: Chat
+    means: Means
+
+    async def run(self, jobs: Sequence[Job]) -> list[Answered]:
+        texts = {id(job.texts): job.texts for job in jobs}
+        versions = {key: self.version.with_texts(each) for key, each in texts.items()}
+        # A row is rendered once for all its samples, and rows that want the same samples go in one batch.
+        rows = [list(samples) for _, samples in groupby(jobs, lambda job: (id(job.texts), id(job.inputs)))]
+        replies = []
+        for samples, batch in groupby(rows, lambda row: [job.sample for job in row]):
+            requests = [versions[id(row[0].texts)].request(row[0].inputs) for row in batch]
+            replies += await self.means.complete(requests, samples)
+        return [self._read(job, reply) for job, reply in zip(jobs, replies, strict=True)]
+
+    def _read(self, job: Job, reply: Reply) -> Answered:
+        try:
+            output, problem = reply.parsed_by(self.version), ""
+        except ParseError as error:
+            output, problem = None, str(error)
+        if self.means.secret:
+            return Answered(output, reply, [reply])
+        return Answered(output, reply, [reply], reply.text, problem, {PLAIN: job.inputs | output} if output else {})

@@ -1,0 +1,35 @@
+"""The kinds of version. Nothing else in the pipeline tells them apart."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from holdgate.artifact.chat import Chat
+from holdgate.artifact.dspy import Dspy
+from holdgate.artifact.version import Version
+from holdgate.execute import chat
+from holdgate.execute.dspy import description, executor
+from holdgate.execute.executors import Executor, Means
+from holdgate.project.layout import TaskConfig
+
+
+@dataclass(frozen=True)
+class Kind:
+    build: Callable[..., Version]  # from a task's files, given as keywords the fields that all kinds fill alike
+    start: Callable[[Any, Means], AbstractAsyncContextManager[Executor]]
+    has_code: bool  # whether the other files in its task's folder are its source
+
+
+_KINDS: dict[type[Version], Kind] = {
+    Chat: Kind(chat.build, chat.start, has_code=False),
+    Dspy: Kind(description.build, executor.start, has_code=True),
+}
+
+
+def kind_of(task: TaskConfig) -> Kind:
+    return _KINDS[Dspy if task.policy.program else Chat]
+
+
+def executor_for(version: Version, means: Means) -> AbstractAsyncContextManager[Executor]:
+    return _KINDS[type(version)].start(version, means)
