@@ -253,3 +253,13 @@ def test_a_single_predictor_becomes_a_plain_task_and_exports_as_messages(empty):
         ["delivery"],
         ["{{text}}"],
     ]
+
+
+def test_a_search_stops_a_looping_program_in_mid_batch_and_resumes_for_free(empty, provider):
+    looping = "        for _ in range(30):\n            self.first(text=text)\n        return"
+    start(empty, TWO_STEPS.replace("        return", looping))
+    empty.configure(models={"default": {"concurrency": 1}})
+    first = empty("compile", TASK, "--max-calls", 100)
+    assert 50 < len(provider.requests) == first["calls"] <= 100
+    again = empty("compile", TASK, "--max-calls", 100)
+    assert (again["digest"], again["calls"]) == (first["digest"], 0)

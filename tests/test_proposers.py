@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import routing, tagged
 from support.provider import Provider, Raw
-from support.team import TASK
+from support.team import TASK, write_rows
 from test_programs import TWO_STEPS, start
 
 OPTIMIZERS = ["dspy.MIPROv2", "dspy.SIMBA", "dspy.GEPA", "dspy.BootstrapFewShotWithRandomSearch"]
@@ -258,3 +258,50 @@ def test_gepas_engine_is_refused_for_frozen_instructions(team, provider):
     team.configure_task(freedom="frozen")
     assert "changes only instructions" in team.error("compile", TASK, *ENGINE)
     assert not provider.requests
+
+
+def add_rows_without_references(team, *options):
+    (team.root.parent / "rubric.txt").write_text("Is it kind?")
+    write_rows(team.root.parent / "data.jsonl", [{"text": row["text"]} for row in routing.rows(100)])
+    fields = ["--inputs", "text", "--outputs", "reply"]
+    team("add", TASK, "--data", "../data.jsonl", *fields, "--rubric", "../rubric.txt", *options)
+
+
+def is_judging(request):
+    return "You grade one answer" in request["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_no_dspy_optimizer_shows_a_demo_with_a_blank_answer(empty, provider, optimizer):
+    def answer(request):
+        if is_judging(request):
+            return json.dumps({"score": 4 if "Sorry" in request["messages"][-1]["content"] else 1})
+        if tagged.wanted(request) != ["reply"]:
+            return tagged.routing_model(request)
+        is_kind = len(request["messages"]) > 2 or len(request["messages"][-1]["content"]) % 2
+        return tagged.reply(request, reply="Sorry." if is_kind else "No.")
+
+    provider.answer = answer
+    (empty.root.parent / "flow.py").write_text("import dspy\nprogram = dspy.Predict('text -> reply')")
+    add_rows_without_references(empty, "--program", "../flow.py:program")
+    compiled = empty("compile", TASK, "--optimizer", optimizer, "--max-calls", 500)
+    [text] = json.loads(Path(compiled["candidate"]).read_text())["predictors"].values()
+    assert all(demo["reply"] for demo in text["demos"])
+    asked = [each for each in provider.requests if tagged.wanted(each) == ["reply"]]
+    shown = {turn["content"] for each in asked for turn in each["messages"] if turn["role"] == "assistant"}
+    assert asked
+    assert [each for each in shown if "Sorry." not in each and "No." not in each] == []
+
+
+def test_a_command_is_given_null_for_a_missing_reference(empty, provider):
+    provider.answer = lambda request: '{"score": 2}' if is_judging(request) else "Sorry."
+    (empty.root.parent / "prompt.txt").write_text("Reply.")
+    add_rows_without_references(empty, "--prompt", "../prompt.txt")
+    command(
+        empty,
+        """
+        [row] = post("/score", {"instructions": "Be kind.", "rows": 1})["rows"]
+        sys.exit(json.dumps(row["expected"]))
+        """,
+    )
+    assert empty.error("compile", TASK).endswith('{"reply": null}')
