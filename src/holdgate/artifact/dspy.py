@@ -8,8 +8,7 @@ from typing import Any, Self
 from holdgate.artifact.format import PROGRAM_KEYS, Document, stored
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.program import Program
-from holdgate.artifact.version import Message, Text, Texts, Version, lines_of, stored_texts
-from holdgate.errors import InputError
+from holdgate.artifact.version import Text, Texts, Version, stored_texts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,19 +43,6 @@ class Dspy(Version):
             for name, sides in self.program.fields.items()
             if all(labelled.keys() & set(side) for side in sides.values()) and "tools" not in sides["inputs"]
         }
-
-    def messages(self, inputs: Values) -> list[Message]:
-        raise InputError(f"The task {self.task} is a DSPy program. Use `prompt.apply(program)`.")
-
-    def request(self, inputs: Values) -> dict[str, Any]:
-        return {"messages": self.messages(inputs)}
-
-    def export(self) -> dict[str, Any]:
-        raise InputError(f"{self.task} is a DSPy program, which has no one list of messages.")
-
-    @property
-    def outline(self) -> list[Message]:
-        return [{"role": "system", "content": "\n".join(lines_of(self.texts))}]
 
     @property
     def code(self) -> Mapping[str, str]:

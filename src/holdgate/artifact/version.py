@@ -15,6 +15,7 @@ from holdgate import files
 from holdgate.artifact.format import FORMAT, OUTPUT_KEYS, TEXT_KEYS, UNUSED, VERSION_KEYS, Document, stored
 from holdgate.artifact.inputs import InputType
 from holdgate.artifact.outputs import Output, Values, as_text, format_note, object_schema, parse_reply
+from holdgate.errors import InputError
 
 PLACEHOLDER = re.compile(r"\{\{([^{}\n]+)\}\}")
 PLAIN = "prompt"  # the name of a plain task's one text
@@ -113,22 +114,22 @@ class Version(ABC):
     def demos_from(self, labelled: Values) -> dict[str, Values]:
         """The demo that a row's inputs and label give to each text that can take one."""
 
-    @abstractmethod
     def messages(self, inputs: Values) -> list[Message]:
-        """Raises InputError for a kind that is not one request, as `request` and `export` do."""
+        """Only a kind that is one request has these, or a `request` or an `export`."""
+        raise InputError(f"The task {self.task} is a {self.noun}. Use `prompt.apply(program)`.")
 
-    @abstractmethod
     def request(self, inputs: Values) -> dict[str, Any]:
         """Keyword arguments for the OpenAI client's `chat.completions.create`."""
+        return {**self.settings, "messages": self.messages(inputs)}
 
-    @abstractmethod
     def export(self) -> dict[str, Any]:
         """A request with the outline as its messages."""
+        raise InputError(f"{self.task} is a {self.noun}, which has no one list of messages.")
 
     @property
-    @abstractmethod
     def outline(self) -> list[Message]:
         """For people and other tools: the messages, with the template in place of the inputs."""
+        return [{"role": "system", "content": "\n".join(lines_of(self.texts))}]
 
     def with_texts(self, texts: Texts) -> Self:
         if texts.keys() != self.texts.keys():

@@ -11,27 +11,27 @@ from holdgate.data.rows import Row
 from holdgate.scorers.metric import Metric
 from holdgate.scorers.score import Score
 from holdgate.search.candidate import Candidate, Result
-from holdgate.search.link import Link, OutOfBudget
+from holdgate.search.owner import OutOfBudget, OwnerProxy
 
 
 class Evaluator:
     """Rows are known by their index in `rows`, which holds training and dev rows alike, so none collide."""
 
-    def __init__(self, base: Version, rows: Sequence[Row], gateway: Link, metric: Metric, *, judged: bool) -> None:
-        self.base, self.rows, self.gateway = base, rows, gateway  # every candidate is `base` with other texts
+    def __init__(self, base: Version, rows: Sequence[Row], owner: OwnerProxy, metric: Metric, *, judged: bool) -> None:
+        self.base, self.rows, self.owner = base, rows, owner  # every candidate is `base` with other texts
         self._metric, self._judged = metric, judged
         self._calls_per_row: float = len(base.texts) + (1 if judged else 0)
         self._rows_run = self._calls_run = 0
-        self.affordable = int(gateway.max_calls / self._calls_per_row)  # rows, as far as can be told beforehand
+        self.affordable = int(owner.max_calls / self._calls_per_row)  # rows, as far as can be told beforehand
 
     @property
     def left(self) -> int:
         """Rows that can still be run."""
-        return int(self.gateway.left / self._calls_per_row)
+        return int(self.owner.left / self._calls_per_row)
 
     def reserve(self, rows: int) -> None:
         """Keep the calls for this many rows out of reach, in place of any reserved before."""
-        self.gateway.reserve = rows * self._calls_per_row
+        self.owner.reserve = rows * self._calls_per_row
 
     def run(self, wanted: Iterable[tuple[Candidate, Iterable[int]]]) -> None:
         """Score each candidate on its rows in one batch, a candidate's rows together so that prefix caches hit."""
@@ -41,15 +41,15 @@ class Evaluator:
             return
         if len(todo) > self.left:
             raise OutOfBudget
-        before = self.gateway.spent
+        before = self.owner.spent
         by_candidate = groupby(todo, key=lambda pair: pair[0])
-        runs = self.gateway.run([(each.texts, [row for _, row in its]) for each, its in by_candidate])
+        runs = self.owner.run([(each.texts, [row for _, row in its]) for each, its in by_candidate])
         scores = self.score([(row, run.output, run.problem) for (_, row), run in zip(todo, runs, strict=True)])
         for (candidate, row), run, score in zip(todo, runs, scores, strict=True):
             candidate.results[row] = Result(score.value, run.text, score.feedback, run.steps)
             candidate.charge(run.costs)
         self._rows_run += len(todo)
-        self._calls_run += self.gateway.spent - before
+        self._calls_run += self.owner.spent - before
         self._calls_per_row = max(1.0, self._calls_run / self._rows_run)
 
     def score(self, outputs: Sequence[tuple[int, Values | None, str]]) -> list[Score]:
@@ -57,7 +57,7 @@ class Evaluator:
         answers = [self.rows[row].answered(output) for row, output, _ in outputs if output is not None]
         if self._judged:
             answers = [
-                replace(each, judged=found) for each, found in zip(answers, self.gateway.judge(answers), strict=True)
+                replace(each, judged=found) for each, found in zip(answers, self.owner.judge(answers), strict=True)
             ]
         scores = (self._metric(answer) for answer in answers)
         return [

@@ -11,8 +11,8 @@ from holdgate.project.rules import is_publishable
 from holdgate.search import demos, instructions
 from holdgate.search.candidate import Candidate, gain
 from holdgate.search.evaluator import Evaluator
-from holdgate.search.link import OutOfBudget
 from holdgate.search.optimizers import Optimizer
+from holdgate.search.owner import OutOfBudget
 from holdgate.search.race import Race
 from holdgate.search.state import SearchState
 
@@ -156,9 +156,9 @@ class Search:
 
     def _is_chasing_noise(self) -> bool:
         """Ever less often, a best that is not clearly ahead of the start must show on new rows that it is ahead."""
-        state, gateway = self.state, self._evaluator.gateway
+        state, owner = self.state, self._evaluator.owner
         proposals = sum(stats.proposals for stats in state.stats.values())
-        is_due = proposals >= self._next_check and 4 * gateway.spent >= gateway.max_calls
+        is_due = proposals >= self._next_check and 4 * owner.spent >= owner.max_calls
         if not is_due or self._is_climbing or state.best is state.start:
             return False
         self._next_check = 2 * proposals

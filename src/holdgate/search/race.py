@@ -7,7 +7,7 @@ from statistics import NormalDist, covariance, fmean, variance
 
 from holdgate.search.candidate import Candidate, gain
 from holdgate.search.evaluator import Evaluator
-from holdgate.search.link import OutOfBudget
+from holdgate.search.owner import OutOfBudget
 
 PRIOR_SPREAD = 0.12  # how far from its expected gain a new candidate usually turns out to be
 REGRET = 0.3  # divided by the root of the budget: the expected loss at which a race is called

@@ -45,7 +45,7 @@ class Reflector:
     def rewrite(self, name: str, minibatches: Sequence[Minibatch]) -> dict[Candidate, Minibatch]:
         """Reflect on all the minibatches at once. Gives each usable child, with the minibatch that it came from."""
         requests = [{"messages": [{"role": "user", "content": self._question(name, *each)}]} for each in minibatches]
-        replies = self._state.evaluator.gateway.complete("reflection", requests)
+        replies = self._state.evaluator.owner.complete("reflection", requests)
         children = {}
         for (parent, rows), (reply, cost) in zip(minibatches, replies, strict=True):
             instructions = _instructions_in(reply)

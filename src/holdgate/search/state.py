@@ -84,14 +84,14 @@ class SearchState:
     def settle(self, move: str, proposals: int, groups: Sequence[Priors]) -> dict[Candidate, Estimate]:
         """Race one group after another until one beats the best. The move pays for all calls since the last round."""
         estimates: dict[Candidate, Estimate] = {}
-        gateway, gain = self.evaluator.gateway, 0.0
+        owner, gain = self.evaluator.owner, 0.0
         for priors in groups:
             estimates = self.race.run(self.best, priors)
             first = next(iter(estimates), None)
             if first and estimates[first].mean > 0:
-                self.best, first.led_at, gain = first, gateway.spent, estimates[first].mean
+                self.best, first.led_at, gain = first, owner.spent, estimates[first].mean
                 break
         # A tie that was won on size is no sign that the move pays.
-        self.stats[move].record(proposals, gateway.spent - self._settled_at, gain if gain > SIZE_EDGE else 0)
-        self._settled_at = gateway.spent
+        self.stats[move].record(proposals, owner.spent - self._settled_at, gain if gain > SIZE_EDGE else 0)
+        self._settled_at = owner.spent
         return estimates

@@ -17,27 +17,27 @@ from holdgate.sandbox.scoring import assemble
 from holdgate.scorers.calling import blaming
 from holdgate.search.candidate import Candidate
 from holdgate.search.evaluator import Evaluator
-from holdgate.search.link import Link
 from holdgate.search.loop import Search, Settings, Summary
 from holdgate.search.optimizers import Optimizer
+from holdgate.search.owner import OwnerProxy
 
 
 def main(channel: Channel, code: Path) -> None:
     job = channel.receive()
     base, written = (load_version(job[name].encode(), name) for name in ("base", "written"))
-    rows, gateway = [Row(**row) for row in job["rows"]], Link(channel.ask, job["max_calls"])
+    rows, owner = [Row(**row) for row in job["rows"]], OwnerProxy(channel.ask, job["max_calls"])
     metric = assemble(job["metric"], partial(_find, code), stand_in="field_accuracy")
     names = ["score", "metric", *(spec["scorer"] for spec in job["metric"])]
     if (code / "metric.py").exists() and not any(_find(code, name) for name in names):
         raise ScorerError("metric.py defines no function `score`.")
-    evaluator = Evaluator(base, rows, gateway, metric, judged=job["judged"])
+    evaluator = Evaluator(base, rows, owner, metric, judged=job["judged"])
     rules = TextRules(written, base, job["freedom"], rows)
 
     def is_allowed(texts: Texts) -> bool:
         return not rules.breaches(base.with_texts(texts))
 
     settings = Settings(**job["settings"])
-    search = Search(evaluator, settings, is_allowed, lambda so_far: gateway.report(_result(so_far, gateway)))
+    search = Search(evaluator, settings, is_allowed, lambda so_far: owner.report(_result(so_far, owner)))
     optimizer: Optimizer | None
     match job["optimizer"]:  # each is imported only when it is asked for, as the libraries take long to load
         case "gepa":
@@ -54,7 +54,7 @@ def main(channel: Channel, code: Path) -> None:
             from holdgate.search.optimizers.dspy_optimizers import DspyOptimizer
 
             optimizer = DspyOptimizer(name, evaluator, settings, code, job["threads"])
-    channel.send({"result": _result(search.run(optimizer), gateway)})
+    channel.send({"result": _result(search.run(optimizer), owner)})
 
 
 def _find(code: Path, function: str) -> tuple[str, Callable[..., Any]] | None:
@@ -66,7 +66,7 @@ def _find(code: Path, function: str) -> tuple[str, Callable[..., Any]] | None:
     return (f"metric.{function}", found) if callable(found) else None
 
 
-def _result(summary: Summary, gateway: Link) -> dict[str, Any]:
+def _result(summary: Summary, owner: OwnerProxy) -> dict[str, Any]:
     score = summary.winner.mean(summary.unseen_rows)
     return {
         "texts": stored_texts(summary.winner.texts),
@@ -74,7 +74,7 @@ def _result(summary: Summary, gateway: Link) -> dict[str, Any]:
         "score": score,
         "start_score": summary.start.mean(summary.unseen_rows),
         "scored_rows": 0 if score is None else len(summary.unseen_rows),
-        "reflections": gateway.reflections,
+        "reflections": owner.reflections,
         "winner": summary.winner.number,
         "drafts": [_record(candidate, set(summary.unseen_rows)) for candidate in summary.candidates],
     }

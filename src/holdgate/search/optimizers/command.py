@@ -14,8 +14,8 @@ from typing import Any
 from holdgate.artifact.version import Texts
 from holdgate.errors import HoldgateError, ScorerError
 from holdgate.models.reply import completion_of
-from holdgate.search.link import OutOfBudget
 from holdgate.search.optimizers import FINALISTS
+from holdgate.search.owner import OutOfBudget
 from holdgate.search.state import SearchState
 
 Json = dict[str, Any]
@@ -77,7 +77,7 @@ class CommandOptimizer:
 
     def _chat(self, request: Json) -> Json:
         role = "task" if request.get("model") == "task" else "reflection"
-        [(reply, _)] = self._evaluator.gateway.complete(
+        [(reply, _)] = self._evaluator.owner.complete(
             role, [{name: request[name] for name in _PASSED_ON if name in request}]
         )
         return completion_of(reply)

@@ -19,10 +19,10 @@ from holdgate.execute.dspy import run as running
 from holdgate.scorers.score import Score
 from holdgate.search.demos import GOOD
 from holdgate.search.evaluator import Evaluator
-from holdgate.search.link import OutOfBudget
 from holdgate.search.loop import Settings
 from holdgate.search.optimizers import FINALISTS
 from holdgate.search.optimizers.dspy_forms import dspy_form, renamed
+from holdgate.search.owner import OutOfBudget
 
 _PRIOR_ROWS = 8  # a mean over few rows is drawn towards the overall mean by this many
 
@@ -101,7 +101,7 @@ class DspyOptimizer:
             if request.get("temperature"):  # repeating such a request asks for another reply, not the cached one
                 self._repeats[key] += 1
             sample = min(self._repeats[key], 2**15)
-        [(reply, _)] = self._evaluator.gateway.complete(role, [request], sample)
+        [(reply, _)] = self._evaluator.owner.complete(role, [request], sample)
         return reply.whole_text(), list(reply.tool_calls)
 
     def _metric(

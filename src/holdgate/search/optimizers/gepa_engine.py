@@ -11,9 +11,9 @@ from gepa.core.adapter import EvaluationBatch, ProposalFn
 from holdgate.artifact.version import Texts
 from holdgate.errors import ScorerError
 from holdgate.search.candidate import Candidate
-from holdgate.search.link import OutOfBudget
 from holdgate.search.loop import Settings
 from holdgate.search.optimizers import FINALISTS
+from holdgate.search.owner import OutOfBudget
 from holdgate.search.reflection import COPY_NOTHING, Reflector
 from holdgate.search.state import SearchState
 

@@ -28,7 +28,7 @@ class RowRun:
     costs: list[float | None]  # one for each call
 
 
-class Link:
+class OwnerProxy:
     """A cached reply is charged like a paid one. A rerun then takes the very same path, which is how it resumes."""
 
     def __init__(self, ask: Callable[[Json], Json], max_calls: int) -> None:
@@ -56,8 +56,8 @@ class Link:
         batches = [{"texts": stored_texts(texts), "rows": rows} for texts, rows in wanted]
         answer = self._ask({"run": batches, "allowance": max(0, int(self.left))})
         with self._lock:
-            self.spent += answer["calls"]
-        if self._paced(answer)["ran"] is None:
+            self.spent += answer.get("calls", 0)
+        if "ran" not in self._paced(answer):
             raise OutOfBudget
         return [RowRun(**each) for each in answer["ran"]]
 
