@@ -26,6 +26,15 @@ class IntegrityError(HoldgateError):
     code = "integrity"
 
 
+class NewerFormatError(IntegrityError):
+    """Something in the store is soundly signed, and this release cannot follow it."""
+
+    code = "upgrade"
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} was written by a newer holdgate. Upgrade this one.")
+
+
 class ParseError(HoldgateError):
     """A model's reply does not hold the task's outputs."""
 
@@ -56,3 +65,13 @@ class ConflictError(UnavailableError):
     """Another writer extended the log first."""
 
     code = "conflict"
+
+
+def missing_extra(error: ModuleNotFoundError) -> InputError:
+    extras = dict.fromkeys(["gguf", "huggingface_hub", "safetensors", "xllamacpp"], "local")
+    extras |= {"obstore": "cloud", "ray": "ray", "prometheus_client": "serve", "uvloop": "serve"}
+    extra = extras.get(str(error.name), "pipeline")
+    return InputError(
+        f"This needs {error.name}, which comes with the `{extra}` extra. "
+        f'In a checkout of holdgate, run: pip install ".[{extra}]"'
+    )

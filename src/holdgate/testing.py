@@ -6,11 +6,9 @@ def test_the_prompt_is_better():
 
 from pathlib import Path
 
-from holdgate.gate.gate import gate
-from holdgate.progress import Progress
-from holdgate.project.layout import ProjectConfig
+from holdgate.api import Project
+from holdgate.report.summary import facts_of, headline
 from holdgate.results.verdict import Verdict
-from holdgate.search.compile import Compilation
 
 
 def assert_passes(task: str, *, root: str | Path = ".", heldout: bool = False) -> Verdict:
@@ -19,12 +17,11 @@ def assert_passes(task: str, *, root: str | Path = ".", heldout: bool = False) -
     A prompt.yaml that nobody has edited since the served version was made has nothing to prove.
     """
     __tracebackhide__ = True
-    found, progress = ProjectConfig.find(Path(root)).task(task), Progress()
-    compilation = Compilation(found, found.policy.compile.model_copy(update={"optimizer": "none"}), progress)
-    if not compilation.is_edited:
+    found = Project(root, progress=False).task(task)
+    if not found.is_edited():
         return Verdict("hold", "prompt.yaml has not been edited since the served version was made.")
-    summary = gate(found, compilation.run().candidate, progress, preview=not heldout).summary
-    if summary.verdict.verdict != "pass":
-        facts = (f"{name}: {fact}" for name, fact in summary.facts.items())
-        raise AssertionError("\n".join([f"{summary.headline}: {summary.verdict.reason}", *facts]))
-    return summary.verdict
+    result = found.gate("prompt", preview=not heldout)
+    if not result.passed:
+        facts = (f"{name}: {fact}" for name, fact in facts_of(result).items())
+        raise AssertionError("\n".join([f"{headline(result)}: {result.reason}", *facts]))
+    return result

@@ -1,9 +1,10 @@
-"""`add` and `freeze`: from a file of rows to a frozen task."""
+"""`add`: from labelled rows to a frozen task."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from holdgate import files
 from holdgate.artifact.outputs import Output, Outputs, OutputType, is_blank
@@ -12,41 +13,31 @@ from holdgate.data.arrays import MEANINGS
 from holdgate.data.infer import infer_input, infer_output
 from holdgate.data.rows import Fields, Row
 from holdgate.data.split import apart_from, split
-from holdgate.data.table import Record, json_lines, read_table
+from holdgate.data.table import Record, Table, json_lines, name_of, read_table
 from holdgate.errors import InputError
 from holdgate.execute.dspy.description import Description, describe
 from holdgate.execute.sandboxes import sandbox_rules
-from holdgate.gate.designs import design_for
-from holdgate.heldout.cases import HeldOut, read_private
+from holdgate.gate.designs import detectable_gain
+from holdgate.heldout.cases import HeldOut
 from holdgate.progress import Progress
-from holdgate.project.layout import JUDGE_FILE, PROMPT_FILE, ProjectConfig, TaskConfig
+from holdgate.project.layout import JUDGE_FILE, PROMPT_FILE, ProjectConfig
 from holdgate.project.policy import check_task_name, read_policy
 from holdgate.project.strict_yaml import Document, dump
+from holdgate.results.setup import Added
 from holdgate.scorers.scale import scale_of
 
 SHARES = {"heldout": 0.4, "train": 0.35, "dev": 0.25}
 MIN_ROWS = 3  # on each side
-_HARDLY_EVER = 0.2
-
-
-@dataclass(frozen=True)
-class Added:
-    task: str
-    rows: dict[str, int]
-    outputs: dict[str, Any]
-    metric: str
-    left_out: int  # rows of the data that duplicate one of the given held-out file
-    detectable_gain: float | None
 
 
 @dataclass(frozen=True)
 class Source:
-    data: Path
+    data: Table
     inputs: Sequence[str]
     outputs: Sequence[str]
-    prompt: Path | None = None
-    heldout: Path | None = None
-    rubric: Path | None = None
+    prompt: str | Path | None = None
+    heldout: Table | None = None
+    rubric: str | Path | None = None
     program: str | None = None  # FILE.py:NAME, kept as a program
     from_dspy: str | None = None  # FILE.py:NAME, turned into a plain prompt
     types: Mapping[str, OutputType] = field(default_factory=dict)
@@ -59,7 +50,8 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
         source = _with_fields_of(described, source)
     _check_request(project, name, source)
     columns = [*source.inputs, *([] if source.rubric else source.outputs)]
-    records, given = read_table(source.data, columns), read_table(source.heldout, columns) if source.heldout else []
+    records = read_table(source.data, columns)
+    given = [] if source.heldout is None else read_table(source.heldout, columns)
     fields = _infer_fields(records + given, source, described if source.from_dspy else None)
     for column, output in fields.outputs.items():
         if output.type in MEANINGS and column not in source.types:
@@ -94,31 +86,12 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
     cases = contents.pop(task.cases_file)
     for path, data in contents.items():
         files.write(path, data)
-    heldout = HeldOut.of(task, cases)
-    heldout.save(project.policy.seal_to)
+    HeldOut.of(task, cases).save(project.policy.seal_to)
     files.write(project.policy_file, policy_text.encode())  # last, as this is what makes the task exist
 
     counts = {side: len(rows) for side, rows in sides.items()}
-    return Added(
-        name,
-        counts,
-        outputs,
-        metric,
-        len(records) + len(given) - sum(counts.values()),
-        detectable_gain(heldout, progress),
-    )
-
-
-def detectable_gain(heldout: HeldOut, progress: Progress) -> float | None:
-    """The smallest gain that a first attempt would probably pass, with a warning if that is out of reach."""
-    design = design_for(heldout.task.policy, heldout.rows, attempt=1, is_builtin=True)
-    if design.detectable_gain is None or design.detectable_gain > _HARDLY_EVER:
-        progress.note(
-            f"Warning: with {design.total} independent held-out rows, a candidate could hardly ever pass. "
-            f"Finding a gain of 10 points takes about {design.observations_for(0.1)}. Label more rows, "
-            "or give more of them to the held-out set with --heldout."
-        )
-    return design.detectable_gain
+    gain = detectable_gain(task.policy, sides["heldout"], sides["train"] + sides["dev"], progress)
+    return Added(name, counts, outputs, metric, len(records) + len(given) - sum(counts.values()), gain)
 
 
 def _program_of(project: ProjectConfig, source: Source) -> tuple[dict[str, str], str, Description | None]:
@@ -157,6 +130,8 @@ def _check_request(project: ProjectConfig, name: str, source: Source) -> None:
     columns = [column.casefold() for column in (*source.inputs, *source.outputs)]
     if not source.inputs or not source.outputs or len(set(columns)) < len(columns):
         raise InputError("--inputs and --outputs must each name at least one column, and no column twice.")
+    if not set(source.types.values()) <= set(get_args(OutputType)):
+        raise InputError(f"--types takes COLUMN=TYPE, where TYPE is one of {', '.join(get_args(OutputType))}.")
     if unknown := source.types.keys() - set(source.outputs):
         raise InputError(f"--types names {min(unknown)!r}, which is not among --outputs.")
 
@@ -184,7 +159,7 @@ def _sides(rows: list[Row], given: list[Row], outputs: Outputs, source: Source) 
     if min(map(len, sides.values())) < MIN_ROWS:
         counts = ", ".join(f"{len(part)} {side}" for side, part in sides.items())
         raise InputError(
-            f"{source.data}: too few distinct rows. With duplicates and groups kept together they split into "
+            f"{name_of(source.data)}: too few distinct rows. With duplicates and groups kept together they split into "
             f"{counts}, and each side needs at least {MIN_ROWS}."
         )
     return sides
@@ -198,7 +173,9 @@ def _prompt(source: Source, fields: Fields, described: Description | None, progr
         notes = [
             f"{name}: {each.note}" for name, each in described.last_fields.items() if each.note and name in fields.names
         ]
-        instructions = "\n".join([text.instructions, *notes, *([f"Reply with {only}."] * (len(fields.outputs) == 1))])
+        if len(fields.outputs) == 1:
+            notes.append(f"Reply with {only}.")
+        instructions = "\n".join([text.instructions, *notes])
         demos = [{name: demo[name] for name in fields.names} for demo in text.demos if demo.keys() >= set(fields.names)]
     elif source.prompt:
         instructions = _read_words(source.prompt)
@@ -216,29 +193,24 @@ def _prompt(source: Source, fields: Fields, described: Description | None, progr
     return {"instructions": instructions, "invariants": [], "demos": demos}
 
 
-def _read_words(path: Path) -> str:
-    text = files.read_text(path).replace("\r\n", "\n").replace("\r", "\n").strip()
-    if not text:
-        raise InputError(f"{path}: the file is empty.")
-    return text
+def _read_words(given: str | Path) -> str:
+    if isinstance(given, str) and re.fullmatch(r"\S{1,200}\.(txt|md)", given):
+        raise InputError(f"Expected the text itself, found {given!r}. To read that file, pass Path({given!r}).")
+    text = given if isinstance(given, str) else files.read_text(given)
+    if not text.strip():
+        raise InputError("The given text is empty." if isinstance(given, str) else f"{given}: the file is empty.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
-def _read_rubric(path: Path, progress: Progress) -> str:
-    rubric = _read_words(path)
+def _read_rubric(given: str | Path, progress: Progress) -> str:
+    rubric = _read_words(given)
     try:
         progress.note(f"The judge will give {scale_of(rubric)}.")
     except ValueError as error:
-        raise InputError(f"{path}: {error}.") from None
+        raise InputError(f"{'The rubric' if isinstance(given, str) else given}: {error}.") from None
     return rubric
 
 
 def _describe(output: Output) -> dict[str, Any]:
     settings = {"type": output.type, "values": list(output.values), "optional": output.optional}
     return {key: value for key, value in settings.items() if value}
-
-
-def freeze(task: TaskConfig) -> dict[str, Any]:
-    heldout = HeldOut.of(task, read_private(task.cases_file))
-    heldout.refuse_overlap(task.visible_rows())
-    heldout.save(task.project.policy.seal_to)
-    return {"task": task.name, "rows": len(heldout.rows), **heldout.digests}

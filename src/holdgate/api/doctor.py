@@ -1,13 +1,12 @@
 """`doctor`: tries each thing that a run depends on, for real, and names the fix for each failure."""
 
-import asyncio
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from holdgate.artifact.outputs import Output, Values
+from holdgate.blocking import wait_for
 from holdgate.errors import HoldgateError, InputError, ScorerError
 from holdgate.execute.grader import start_grader
 from holdgate.execute.judge import examine, gate_judge
@@ -21,39 +20,32 @@ from holdgate.models.reply import ProviderError
 from holdgate.progress import Progress
 from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.project.policy import ModelPolicy
+from holdgate.results.setup import Check, Diagnosis
 from holdgate.sandbox.process import launch
 from holdgate.store.signer import trusted_signer
 from holdgate.store.trust import Trust
 
 
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    ok: bool
-    detail: str
-    exit_code: int = 0
-
-
-def doctor(project: ProjectConfig, only: str | None, progress: Progress) -> list[Finding]:
+def doctor(project: ProjectConfig, only: str | None, progress: Progress) -> Diagnosis:
     findings = []
     for name, check in _checks(project, only, progress):
         try:
-            findings.append(Finding(name, True, check()))
+            findings.append(Check(name, True, check()))
         except HoldgateError as error:
-            findings.append(Finding(name, False, str(error), error.exit_code))
-    return findings
+            findings.append(Check(name, False, str(error), error.exit_code))
+    return Diagnosis(all(each.ok for each in findings), findings)
 
 
 def _checks(project: ProjectConfig, only: str | None, progress: Progress) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "sandbox", partial(_sandbox, project)
     yield "signing key", partial(_key, project)
     for name, model in project.policy.models.items():
-        yield f"model {name}", lambda model=model: asyncio.run(_model(project, model, progress))  # type: ignore[misc]
+        yield f"model {name}", lambda model=model: wait_for(_model(project, model, progress))  # type: ignore[misc]
     for task in project.tasks(only):
         yield f"{task.name}: store", partial(_store, task)
         yield f"{task.name}: prompt and data", partial(_data, task)
         yield f"{task.name}: lock", partial(_lock, task)
-        yield f"{task.name}: grader", lambda task=task: asyncio.run(_grader(task, progress))  # type: ignore[misc]
+        yield f"{task.name}: grader", lambda task=task: wait_for(_grader(task, progress))  # type: ignore[misc]
 
 
 def _sandbox(project: ProjectConfig) -> str:
@@ -61,7 +53,7 @@ def _sandbox(project: ProjectConfig) -> str:
         async with launch("test process", "holdgate.execute.grader_worker", {}, sandbox_rules(project)):
             pass
 
-    asyncio.run(start())
+    wait_for(start())
     return "confines" if project.policy.sandbox == "on" else "switched off in holdgate.yaml"
 
 
@@ -90,7 +82,7 @@ async def _model(project: ProjectConfig, model: ModelPolicy, progress: Progress)
 
 def _store(task: TaskConfig) -> str:
     history = task.history()
-    if history.served:
+    if history.state.served:
         history.version(history.served)
     return f"{len(history.entries)} entries verify in {history.store}"
 

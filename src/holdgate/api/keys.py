@@ -2,29 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from holdgate import files
 from holdgate.errors import InputError
 from holdgate.project.layout import ProjectConfig
+from holdgate.results.setup import Key, Keys
 from holdgate.store.log import Log
 from holdgate.store.signer import Signer, user_name
 from holdgate.store.trust import ROLES, Trust, TrustedKey, decode_public_key, encode_public_key, key_id
 
 
-def listing(project: ProjectConfig) -> dict[str, Any]:
-    signer = Signer.find()
-    keys = [
-        {
-            "name": key.name,
-            "id": key.id,
-            "roles": key.roles,
-            "revoked": key.revoked is not None,
-            "public": key.public,
-        }
-        for key in Trust.read(project.trust_file).keys
-    ]
-    return {"keys": keys, "yours": signer.public if signer else None}
+def listing(project: ProjectConfig) -> Keys:
+    signer, listed = Signer.find(), Trust.read(project.trust_file).keys
+    keys = [Key(key.name, key.id, key.roles, key.revoked is not None, key.public) for key in listed]
+    return Keys(keys, signer.public if signer else None)
 
 
 def add(project: ProjectConfig, public: str | None, name: str | None, roles: Sequence[str]) -> None:

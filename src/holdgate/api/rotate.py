@@ -2,23 +2,24 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from holdgate.api.add import MIN_ROWS, detectable_gain
+from holdgate.api.add import MIN_ROWS
 from holdgate.data.rows import Row
 from holdgate.data.split import apart_from
-from holdgate.data.table import json_lines, parse_json_lines
+from holdgate.data.table import Table, json_lines, name_of, parse_json_lines
 from holdgate.errors import InputError
 from holdgate.gate.attempts import Ledger
+from holdgate.gate.designs import detectable_gain
 from holdgate.heldout.cases import HeldOut, read_private, write_private
 from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
+from holdgate.results.setup import Rotated
 
 
-def rotate(task: TaskConfig, data: Path, progress: Progress) -> dict[str, Any]:
+def rotate(task: TaskConfig, table: Table, progress: Progress) -> Rotated:
     """The old rows are retired beside the new. They stay out of compile/, and can never count as fresh."""
-    old, history = HeldOut.locked(task), task.history()
-    offered, seal_to = task.fields.rows(task.fields.take_in(data)), task.project.policy.seal_to
+    old, history, data = HeldOut.locked(task), task.history(), name_of(table)
+    offered, seal_to = task.fields.rows(task.fields.take_in(table)), task.project.policy.seal_to
     if old.replacing and {row.text for row in old.rows} <= {row.text for row in offered}:
         new, kept = old, _retired_file(task, old.replacing)  # this very rotation, with only its lock left to write
         ledger = Ledger(history, new)
@@ -28,14 +29,8 @@ def rotate(task: TaskConfig, data: Path, progress: Progress) -> dict[str, Any]:
             raise InputError(f"{data} shares rows with a set that was gated on before, so it would renew nothing.")
         write_private(kept := _retired_file(task, old.digests["heldout"]), old.cases, seal_to)
     new.save(seal_to)
-    return {
-        "task": task.name,
-        "rows": len(new.rows),
-        "left_out": len(offered) - len(new.rows),
-        "retired": kept,
-        "uses_left": ledger.uses_left,
-        "detectable_gain": detectable_gain(new, progress),
-    }
+    gain = detectable_gain(task.policy, new.rows, task.visible_rows(), progress)
+    return Rotated(task.name, len(new.rows), len(offered) - len(new.rows), kept, ledger.uses_left, gain)
 
 
 def _retired_file(task: TaskConfig, digest: str) -> Path:

@@ -1,50 +1,70 @@
 """`run`: baseline if needed, compile, gate, promote."""
 
-from dataclasses import dataclass
-
-from holdgate.execute.evaluator import Bench, check_grader
-from holdgate.execute.session import recording
+from holdgate.errors import InputError
+from holdgate.execute.evaluator import Evaluator, check_grader
+from holdgate.execute.session import Session
+from holdgate.execute.written import as_written, load_candidate
 from holdgate.gate.attempts import Ledger
+from holdgate.gate.estimate import leaving_room_for_a_gate
 from holdgate.gate.experiment import opponents
-from holdgate.gate.gate import Gated, gate
+from holdgate.gate.gate import Gate
 from holdgate.gate.guards import guards_for
 from holdgate.heldout.cases import HeldOut
-from holdgate.models import catalog
-from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
 from holdgate.project.policy import CompilePolicy
-from holdgate.publish import promote as publishing
-from holdgate.publish.promote import Published
-from holdgate.search.compile import Compilation, Compiled
+from holdgate.publish.publisher import PAUSED, Publisher
+from holdgate.results.changes import Gated, Ran
+from holdgate.search.compile import Compilation
+from holdgate.store.events import Attempt, Promotion
+from holdgate.store.history import History
 
 
-@dataclass(frozen=True)
-class Ran:
-    baseline: Published | None
-    compiled: Compiled
-    gated: Gated
-    promoted: Published | None
-
-
-def run(task: TaskConfig, options: CompilePolicy, progress: Progress) -> Ran:
-    # Whatever would stop a later step is found before the first one spends or writes anything.
-    heldout = HeldOut.locked(task)
+def run(task: TaskConfig, options: CompilePolicy, session: Session) -> Ran:
+    heldout, history, is_paused = HeldOut.locked(task), task.history(), task.project.policy.paused
     heldout.refuse_overlap(task.visible_rows())
-    compilation = Compilation(task, options, progress)
-    history = task.history()
-    bench = Bench(task, history, heldout.grader, progress, secret=True)
-    for entry in opponents(task, history) if history.served else ():
-        bench.side_of(entry)
-    Ledger(history, heldout).require_a_use()
-    guards_for(task.policy.gate, heldout.rows, catalog.price_of(task.model), strict=True)
-    check_grader(task, heldout.grader)
-    history.signer("gate", "publish")
+    compilation = Compilation(task, leaving_room_for_a_gate(heldout, options, session), session)
+    _check_later_steps(task, heldout, history, session)
 
-    with recording(task.project, progress):
-        baseline = None if history.served else publishing.baseline(task, progress)
-        if baseline:
-            progress.note(f"{task.name} serves its prompt as written, as version 1, while a better one is sought.")
-        compiled = compilation.run()
-        gated = gate(task, compiled.candidate, progress)
-        promoted = publishing.promote(task, compiled.candidate, progress) if gated.verdict.verdict == "pass" else None
-    return Ran(baseline, compiled, gated, promoted)
+    baseline = None if history.state.served else Publisher(task, session).baseline()
+    if baseline:
+        session.progress.note(f"{task.name} serves its prompt as written, as version 1, while a better one is sought.")
+    compiled = compilation.run()
+    candidate = load_candidate(task, compiled.candidate)
+    gated = Gate(task, candidate, session).decide()
+    promoted = Publisher(task, session).promote(candidate) if gated.passed and not is_paused else None
+    return Ran(
+        task=task.name,
+        candidate=compiled.candidate,
+        outcome=compiled.outcome,
+        verdict=gated.verdict,
+        delta=gated.delta,
+        interval=gated.interval,
+        rows_used=gated.rows_used,
+        calls=compiled.calls + gated.calls,
+        version=promoted.version if promoted and promoted.action == "promote" else None,
+        paused=gated.passed and is_paused,
+        baseline=baseline,
+        compile=compiled,
+        gate=gated,
+        promote=promoted,
+    )
+
+
+def _check_later_steps(task: TaskConfig, heldout: HeldOut, history: History, session: Session) -> None:
+    """Whatever would stop one is found before the first step spends or writes anything."""
+    if task.project.policy.paused and not history.state.served:
+        raise InputError(f"{PAUSED} Run `holdgate baseline {task.name}` first.")
+    evaluator = Evaluator(task, history, heldout.grader, session, secret=True)
+    for each in opponents(task, history) if history.state.served else ():
+        evaluator.published(each)
+    Ledger(history, heldout).require_a_use()
+    guards_for(task.policy.gate, heldout.rows, evaluator.candidate(as_written(task)).endpoint.price, strict=True)
+    check_grader(task, heldout.grader)
+    history.signer_for(Attempt, Promotion)
+
+
+def improve(task: TaskConfig, session: Session) -> Gated:
+    options = leaving_room_for_a_gate(HeldOut.locked(task), task.policy.compile, session)
+    candidate = load_candidate(task, Compilation(task, options, session).run().candidate)
+    preview = Gate(task, candidate, session).preview()
+    return Gate(task, candidate, session).decide() if preview.passed else preview

@@ -1,57 +1,72 @@
 """`status` and `log`. They read only the end of a log, so they are as quick on a long one; `verify` reads it all."""
 
-import json
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import fields
 from itertools import islice
-from typing import Any
 
-from holdgate import files
+from pydantic import TypeAdapter, ValidationError
+
 from holdgate.errors import InputError, IntegrityError
 from holdgate.gate.attempts import Ledger, running_totals
 from holdgate.heldout.cases import HeldOut
 from holdgate.project.candidates import latest_candidate
 from holdgate.project.layout import TaskConfig
+from holdgate.results.inspection import Log, TaskStatus
+from holdgate.results.live import Cycled, LastLearned
+from holdgate.store.events import Cycle, Decision, Serving, event_of
 from holdgate.store.history import Recent
 
-
-def status(task: TaskConfig) -> dict[str, Any]:
-    recent = Recent(task.project.store, task.name, task.project.trust_file, task.workspace)
-    served, verdict, cycle = recent.served, recent.last("verdict"), recent.last("cycle")
-    version = served and recent.log.version(served.body["digest"])
-    ran = task.last_cycle_file
-    return {
-        "task": task.name,
-        "version": served and served.body["version"],
-        "digest": served and served.body["digest"],
-        "model": version and version.model,
-        "gated": bool(served and not served.body.get("ungated")),
-        **_budget(task, recent, version.behaviour if version else ""),
-        "candidate": latest_candidate(task),
-        "last_verdict": verdict and verdict.body["verdict"],
-        "paused": task.project.policy.paused,
-        "last_cycle": json.loads(files.read_text(ran)) if ran.exists() else None,
-        "last_learned": cycle and {"at": cycle.at, **cycle.body},
-    }
+_LAST = 100
+_ONLY_HASHES = ("sketch", "answers", "read")
 
 
-def _budget(task: TaskConfig, recent: Recent, control: str) -> dict[str, Any]:
-    try:
+def status(task: TaskConfig) -> TaskStatus:
+    recent = task.recent()
+    served, decision, cycle = recent.last(Serving), recent.last(Decision), recent.last(Cycle)
+    version, heldout = recent.version(served) if served else None, None
+    with suppress(InputError, IntegrityError):
         heldout = HeldOut.locked(task)
-    except (InputError, IntegrityError):
-        return {"heldout": "changed" if task.lock_file.exists() else "not frozen", "uses_left": None, "attempts": None}
-    lifetime, counts = task.policy.gate.max_uses, running_totals(recent, heldout, control)
-    uses, attempts = counts or (None, None)
-    if counts is None:
-        with suppress(InputError):  # sealed rows that have changed cannot be compared with earlier ones here
-            ledger = Ledger(task.history(), heldout)
-            uses, attempts = len(ledger.uses), ledger.attempts(control)
-    return {"heldout": "frozen", "uses_left": None if uses is None else max(0, lifetime - uses), "attempts": attempts}
+    counts = _counts(recent, heldout, version.behaviour if version else "") if heldout else None
+    return TaskStatus(
+        task=task.name,
+        version=served.version if served else None,
+        digest=served.digest if served else None,
+        model=version.model if version else None,
+        gated=bool(served and not served.ungated),
+        heldout="frozen" if heldout else "changed" if task.lock_file.exists() else "not frozen",
+        uses_left=max(0, task.policy.gate.max_uses - counts[0]) if counts else None,
+        attempts=counts[1] if counts else None,
+        candidate=latest_candidate(task),
+        last_verdict=decision.verdict.verdict if decision else None,
+        paused=task.project.policy.paused,
+        last_cycle=_last_cycle(task),
+        last_learned=LastLearned(**{f.name: getattr(cycle, f.name) for f in fields(LastLearned)}) if cycle else None,
+    )
 
 
-def log(task: TaskConfig, count: int | None) -> list[dict[str, Any]]:
-    recent = Recent(task.project.store, task.name, task.project.trust_file, task.workspace)
-    return [
-        {"task": task.name, "position": each.position, "kind": each.kind, "at": each.at, "signer": each.signer}
-        | {name: value for name, value in each.body.items() if name != "sketch"}
-        for each in list(islice(recent.log.newest_first(), count))[::-1]
-    ]
+def _counts(recent: Recent, heldout: HeldOut, control: str) -> tuple[int, int] | None:
+    if totals := running_totals(recent, heldout, control):
+        return totals
+    with suppress(InputError):  # sealed rows that have changed cannot be compared with earlier ones here
+        ledger = Ledger(heldout.task.history(), heldout)
+        return len(ledger.uses), ledger.attempts(control)
+    return None
+
+
+def _last_cycle(task: TaskConfig) -> Cycled | None:
+    with suppress(FileNotFoundError, ValidationError):  # it is only a note in the workspace
+        data = task.last_cycle_file.read_bytes()
+        return TypeAdapter(Cycled).validate_json(data)
+    return None
+
+
+def log(tasks: Sequence[TaskConfig], is_whole: bool) -> Log:
+    listed = []
+    for task in tasks:
+        for entry in reversed(list(islice(task.recent().log.newest_first(), None if is_whole else _LAST))):
+            event = event_of(entry)
+            head = {"task": task.name, "position": event.position, "kind": entry.kind, "at": event.at}
+            body = {name: value for name, value in entry.body.items() if name not in _ONLY_HASHES}
+            listed.append(head | {"signer": event.signer} | body)
+    return Log(listed)

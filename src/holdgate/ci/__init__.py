@@ -1,1 +1,24 @@
-"""Pull requests and the CI around them: thin steps over the pipeline, and the GitHub API."""
+"""Pull requests and the CI around them: thin steps over the API, and GitHub's own."""
+
+from pathlib import Path
+
+from holdgate.api import Project
+from holdgate.ci.changes import Change
+from holdgate.ci.preview import preview
+from holdgate.ci.setup import setup
+from holdgate.ci.steps import Steps
+from holdgate.results.base import Result
+from holdgate.results.ci import Protected
+
+
+def step(project: Project, name: str, base: str = "", out: Path = Path(), backup: Path = Path()) -> Result:
+    match name:
+        case "setup":
+            return setup(project.config, backup)
+        case "protect":
+            Change(project.config, base).refuse_mixing()
+            return Protected()
+        case "preview":
+            return preview(project, Change(project.config, base), out)
+    told: Result = getattr(Steps(project), name)()
+    return told

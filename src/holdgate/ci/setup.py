@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from holdgate import files
 from holdgate.errors import InputError, IntegrityError, UnavailableError
@@ -11,6 +10,7 @@ from holdgate.heldout.cases import HeldOut, read_private, write_private
 from holdgate.project.github_files import REQUIREMENTS, has_workflows, owners_file, repository_of
 from holdgate.project.layout import ProjectConfig
 from holdgate.project.strict_yaml import Document
+from holdgate.results.ci import SetUp
 from holdgate.store.folder import Folder
 from holdgate.store.git import DEFAULT_BRANCH, GitBranch, git
 from holdgate.store.signer import Signer, trusted_signer
@@ -19,7 +19,7 @@ from holdgate.store.trust import Trust, TrustedKey
 _ROLES = {"HOLDGATE_GATE_KEY": "gate", "HOLDGATE_PUBLISH_KEY": "publish"}
 
 
-def setup(project: ProjectConfig, backup: Path) -> dict[str, Any]:
+def setup(project: ProjectConfig, backup: Path) -> SetUp:
     """Run again with a new `backup`, and the old held-out key in the environment, it rotates all three keys."""
     backup = backup.expanduser().resolve()
     unfinished = project.workspace / "setup-backup"
@@ -62,12 +62,7 @@ def setup(project: ProjectConfig, backup: Path) -> dict[str, Any]:
     for path, data in retired.items():
         write_private(path, data, public)
     unfinished.unlink()
-    return {
-        "store": address,
-        "backup": backup,
-        "secrets": list(secrets),
-        "to_do": _to_do(project, backup, address, old_keys),
-    }
+    return SetUp(address, backup, list(secrets), _to_do(project, backup, address, old_keys))
 
 
 def _secrets_in(backup: Path) -> dict[str, str]:

@@ -3,66 +3,38 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 
-from pydantic import ValidationError
-
-from holdgate.api.versions import diff_of
+from holdgate.api import Project
 from holdgate.artifact.codec import load_draft
+from holdgate.artifact.diff import diff_of
 from holdgate.artifact.version import Texts, Version
 from holdgate.ci import github
 from holdgate.ci.changes import Change
 from holdgate.ci.github import GitHub, Json
-from holdgate.ci.proposing import CANDIDATE, SUMMARY
+from holdgate.ci.preview import CANDIDATE, SUMMARY
+from holdgate.ci.wording import ASK, section
 from holdgate.errors import HoldgateError, InputError, NotPassedError
 from holdgate.execute.kinds import kind_of
 from holdgate.execute.written import load_candidate
-from holdgate.gate.gate import gate
-from holdgate.progress import Progress
-from holdgate.project.candidates import save_candidate
-from holdgate.project.layout import PROMPT_FILE, ProjectConfig, TaskConfig
+from holdgate.project.layout import PROMPT_FILE, TaskConfig
 from holdgate.project.prompt import read_prompt, write_text_of
-from holdgate.publish import promote as publishing
+from holdgate.publish.passes import propose, proposed
+from holdgate.publish.publisher import PAUSED
 from holdgate.report import markdown
-from holdgate.report.summary import Summary
-from holdgate.search.compile import Compilation
+from holdgate.report.summary import facts_of, in_one_line, read_result
+from holdgate.results.changes import Gated
+from holdgate.results.ci import CommitState, Told
 from holdgate.store.folder import Folder
 from holdgate.store.git import git
 
-ASK = "/holdgate gate"
-_ASK_NEXT = f"a maintainer comments `{ASK}` to judge it on the held-out set, which spends one attempt."
-_NEXT = {
-    "pass": "merge. These very bytes are then published, if the served version is still the one that they beat.",
-    "hold": "push a better candidate, or bring more held-out rows. Each further attempt is held to a stricter level.",
-    "reject": "push a fix. The next preview runs by itself.",
-    "invalid": f"once the cause is mended, comment `{ASK}` again. It resumes as the same attempt.",
-}
-_STATES = {"pass": "success", "invalid": "error"}
-_EXIT_CODES = {"success": 0, "pending": 0, "failure": 1, "error": 3}
-
-
-@dataclass(frozen=True)
-class Told:
-    state: str
-    text: str
-
-    @property
-    def exit_code(self) -> int:
-        return _EXIT_CODES[self.state]
-
-
+_STATES: dict[str, CommitState] = {"pass": "success", "invalid": "error"}
 _NOT_ASKED = Told("success", "That comment is not a maintainer asking for the gate.")
 
 
-def next_step(summary: Summary) -> str:
-    if summary.source in ("preview", "checks"):
-        return _NEXT["reject"] if summary.verdict.verdict == "reject" else _ASK_NEXT
-    return _NEXT[summary.verdict.verdict]
-
-
 class Steps:
-    def __init__(self, project: ProjectConfig, progress: Progress) -> None:
-        self._project, self._progress = project, progress
+    def __init__(self, project: Project) -> None:
+        self._api, self._project = project, project.config
         self._github, self._event = GitHub(), github.event()
 
     def comment(self) -> Told:
@@ -74,31 +46,28 @@ class Steps:
         with self._telling_errors(pull):
             change, handed_on = self._checked_change(pull), self._github.handed_on(commit)
             candidates = list(self._candidates(change, handed_on))
-            if candidates and all(publishing.proposed(task.history(), commit) for task, _ in candidates):
+            if candidates and all(proposed(task.history(), commit) for task, _ in candidates):
                 return Told("success", "This commit has passed the held-out gate already.")
-            summaries = [self._previewed(task, candidate, handed_on) for task, candidate in candidates]
-        if not summaries:
+            results = [self._previewed(task, candidate, handed_on) for task, candidate in candidates]
+        if not results:
             self._github.set_status(pull, "success", "No prompt changes")
             return Told("success", "No prompt changes.")
-        if any(each.verdict.verdict == "reject" and each.source == "checks" for each in summaries):
-            return Told("success", self._tell(pull, "failure", "A free check failed", summaries).text)
-        return self._tell(pull, "pending", f"Waiting for {ASK}", summaries)
+        if any(each.verdict == "reject" and each.source == "checks" for each in results):
+            return Told("success", self._tell(pull, "failure", "A free check failed", results).text)
+        return self._tell(pull, "pending", f"Waiting for {ASK}", results)
 
     def gate(self) -> Told:
         if not self._is_asked():
             return _NOT_ASKED
-        pull, summaries = self._github.pull(self._event["issue"]["number"]), []
+        pull, results = self._github.pull(self._event["issue"]["number"]), []
         with self._telling_errors(pull):
             self._refuse_folder_store()
             change, commit = self._checked_change(pull), pull["head"]["sha"]
             for task, candidate in self._candidates(change, self._github.handed_on(commit)):
-                written = self._written_in(change, task)
-                summaries.append(gate(task, save_candidate(task, candidate), self._progress, written=written).summary)
-                if summaries[-1].verdict.verdict == "pass":
-                    publishing.propose(task, candidate, commit)
-            if not summaries:
+                results.append(self._api.task(task.name).propose(candidate, commit, self._written_in(change, task)))
+            if not results:
                 raise InputError("This pull request has no candidate to judge.")
-        return self._tell_verdicts(pull, summaries)
+        return self._tell_verdicts(pull, results)
 
     def publish(self) -> Told:
         """Publish what passed for the pull requests that this push merged, without grading again."""
@@ -114,31 +83,26 @@ class Steps:
                 {pull["number"]: pull for commit in commits for pull in self._github.pulls_of(commit)}.values()
             )
         branch = self._github.default_branch()
-        told = [self._publish(pull) for pull in pulls if pull["merged_at"] and pull["base"]["ref"] == branch]
-        failed = any(each.exit_code for each in told)
-        return Told(
-            "failure" if failed else "success",
-            "\n".join(each.text for each in told if each.text) or "Nothing to publish.",
-        )
+        merged = (pull for pull in pulls if pull["merged_at"] and pull["base"]["ref"] == branch)
+        told = [each for pull in merged for each in self._publish(pull)]
+        text = "\n".join(each.text for each in told) or "Nothing to publish."
+        return Told("failure" if any(each.state == "failure" for each in told) else "success", text)
 
     def improve(self) -> Told:
         """Compile each served task. Only a good preview is worth an attempt, and only a pass a pull request."""
         self._refuse_folder_store()
         waiting, lines = {pull["head"]["ref"].rpartition("/")[0] for pull in self._github.open_pulls()}, []
         for task in self._project.tasks():
-            if f"holdgate/{task.name}" in waiting or not task.history().served:
+            if f"holdgate/{task.name}" in waiting or not task.history().state.served:
                 lines.append(f"{task.name}: skipped; nothing is served yet, or its last pull request is still open.")
                 continue
-            path = Compilation(task, task.policy.compile, self._progress).run().candidate
-            summary = gate(task, path, self._progress, preview=True).summary
-            if summary.verdict.verdict == "pass":
-                summary = gate(task, path, self._progress).summary
-            if summary.verdict.verdict == "pass":
-                self._open_pull(task, load_candidate(task, path), summary)
+            result = self._api.task(task.name).improve()
+            if result.passed:
+                self._open_pull(task, load_candidate(task, None), result)
             else:
-                github.add_to_job_summary(markdown.section(summary))
-            lines.append(summary.in_one_line)
-            if summary.verdict.verdict == "invalid":
+                github.add_to_job_summary(markdown.section(result))
+            lines.append(in_one_line(result))
+            if result.verdict == "invalid":
                 return Told("error", "\n".join(lines))
         return Told("success", "\n".join(lines))
 
@@ -146,27 +110,27 @@ class Steps:
         comment = self._event["comment"]
         return comment["body"].strip() == ASK and self._github.may_write(comment["user"]["login"])
 
-    def _publish(self, pull: Json) -> Told:
-        lines, state_now = [], "success"
-        for task in self._project.tasks():
-            if candidate := publishing.proposed(task.history(), pull["head"]["sha"]):
-                try:
-                    done = publishing.promote(task, save_candidate(task, candidate), self._progress)
-                    what = "is now in shadow" if done.action == "shadow" else f"is published as version {done.version}"
-                    lines.append(f"**{markdown.text(task.name)}** {what}.")
-                except (InputError, NotPassedError) as error:
-                    state_now = "failure"
-                    cause = markdown.text(str(error).partition(" Run `holdgate gate")[0])
-                    lines.append(
-                        f"**{markdown.text(task.name)}** is not published. {cause} "
-                        f"A new gate is needed: comment `{ASK}`."
-                    )
-        if lines:
-            self._github.comment(pull, "\n\n".join(lines), keep=True)
-            github.add_to_job_summary("\n\n".join(lines))
-        return Told(state_now, "\n".join(lines))
+    def _publish(self, pull: Json) -> list[Told]:
+        candidates = {task.name: proposed(task.history(), pull["head"]["sha"]) for task in self._project.tasks()}
+        told = [self._promote(name, candidate) for name, candidate in candidates.items() if candidate]
+        if text := "\n\n".join(each.text for each in told):
+            self._github.comment(pull, text, keep=True)
+            github.add_to_job_summary(text)
+        return told
 
-    def _open_pull(self, task: TaskConfig, candidate: Version, summary: Summary) -> None:
+    def _promote(self, task: str, candidate: Version) -> Told:
+        name = f"**{markdown.text(task)}**"
+        if self._project.policy.paused:
+            return Told("failure", f"{name} is not published. {PAUSED} After the pause, comment `{ASK}`.")
+        try:
+            done = self._api.task(task).promote(candidate)
+        except (InputError, NotPassedError) as error:
+            cause = markdown.text(str(error).partition(" Run `holdgate gate")[0])
+            return Told("failure", f"{name} is not published. {cause} A new gate is needed: comment `{ASK}`.")
+        what = "is now in shadow" if done.action == "shadow" else f"is published as version {done.version}"
+        return Told("success", f"{name} {what}.")
+
+    def _open_pull(self, task: TaskConfig, candidate: Version, result: Gated) -> None:
         root, branch = self._project.root, f"holdgate/{task.name}/{candidate.digest[:12]}"
         title, prompt = f"Improve the prompt of {task.name}", str(task.file(PROMPT_FILE))
         start = git(root, "rev-parse", "HEAD").decode().strip()
@@ -175,10 +139,10 @@ class Steps:
         commit = git(root, "rev-parse", "HEAD").decode().strip()
         git(root, "reset", "--quiet", "--keep", start)
         git(root, "push", "--quiet", "--force", "origin", f"{commit}:refs/heads/{branch}")
-        publishing.propose(task, candidate, commit)
+        propose(task.history(), candidate, commit)
         body = "The scheduled compile found this prompt, and it passed the held-out gate. Merging publishes it."
         pull = self._github.open_pull(branch, self._github.default_branch(), title, body)
-        self._tell_verdicts(pull, [summary])
+        self._tell_verdicts(pull, [result])
 
     def _refuse_folder_store(self) -> None:
         if isinstance(self._project.store, Folder):
@@ -199,15 +163,15 @@ class Steps:
         for task in self._project.tasks():
             data, history = handed_on.get(CANDIDATE.format(task.name)), task.history()
             # What has passed for this commit comes first: a later preview's bytes would cost another attempt.
-            candidate = publishing.proposed(history, change.head)
+            candidate = proposed(history, change.head)
             if data and not candidate:
                 candidate = load_draft(data, "The preview's candidate")
-            if candidate and history.served:
+            if candidate and history.state.served:
                 if candidate.task != task.name:
                     raise InputError(f"The candidate for {task.name} names another task.")
                 if candidate.behaviour != history.version(history.served).behaviour:
                     yield task, candidate
-            elif history.served and change.edits_prompt(task):
+            elif history.state.served and change.edits_prompt(task):
                 raise InputError(
                     f"The preview handed on no candidate for {task.name}. See that job's log, or run it again."
                 )
@@ -217,34 +181,30 @@ class Steps:
         document = None if kind_of(task).has_code else change.file(f"compile/{task.name}/{PROMPT_FILE}", change.head)
         return read_prompt(task, document).texts if document else None
 
-    def _previewed(self, task: TaskConfig, candidate: Version, handed_on: dict[str, bytes]) -> Summary:
+    def _previewed(self, task: TaskConfig, candidate: Version, handed_on: dict[str, bytes]) -> Gated:
         history = task.history()
         try:
-            summary = Summary.model_validate_json(handed_on.get(SUMMARY.format(task.name), b""))
-            _ = summary.facts
-        except (ValidationError, KeyError, TypeError, ValueError):
+            facts_of(result := read_result(handed_on.get(SUMMARY.format(task.name), b"")))
+        except (KeyError, TypeError, ValueError):
             raise InputError(f"The preview handed on no readable summary for {task.name}.") from None
-        made_here = {
-            "task": task.name,
-            "source": "checks" if summary.source == "checks" else "preview",  # it may not pose as the real gate
-            "diff": diff_of(history.version(history.require_served()), candidate)
-            if summary.verdict.verdict != "reject" or summary.source != "checks"
-            else "",
-        }
-        return summary.model_copy(update=made_here)
+        was_checked_only = result.source == "checks"
+        may_be_shown = not (was_checked_only and result.verdict == "reject")
+        diff = diff_of(history.version(history.served), candidate) if may_be_shown else ""
+        # Whatever it says, it may not pose as the real gate.
+        return replace(result, task=task.name, source="checks" if was_checked_only else "preview", diff=diff)
 
-    def _tell_verdicts(self, pull: Json, summaries: list[Summary]) -> Told:
-        worst = next((each for each in summaries if each.verdict.verdict != "pass"), summaries[0])
-        return self._tell(pull, _STATES.get(worst.verdict.verdict, "failure"), worst.verdict.reason, summaries)
+    def _tell_verdicts(self, pull: Json, results: list[Gated]) -> Told:
+        worst = next((each for each in results if not each.passed), results[0])
+        return self._tell(pull, _STATES.get(worst.verdict, "failure"), worst.reason, results)
 
-    def _tell(self, pull: Json, status: str, description: str, summaries: list[Summary]) -> Told:
-        room = 4 * markdown.MAX_DIFF // max(4, len(summaries))
-        sections = [markdown.section(summary, next_step(summary), room) for summary in summaries]
+    def _tell(self, pull: Json, status: CommitState, description: str, results: list[Gated]) -> Told:
+        room = 4 * markdown.MAX_DIFF // max(4, len(results))
+        sections = [section(each, room) for each in results]
         body = "\n\n".join([*sections, f"<sub>For commit {pull['head']['sha'][:12]}.</sub>"])
         self._github.comment(pull, body)
         self._github.set_status(pull, status, description)
         github.add_to_job_summary(body)
-        return Told(status, "\n".join(each.in_one_line for each in summaries))
+        return Told(status, "\n".join(map(in_one_line, results)))
 
     @contextmanager
     def _telling_errors(self, pull: Json) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""The command line. A command parses its arguments, calls one function, and prints."""
+"""The command line. It parses the arguments, calls one method of the API, and shows the result."""
 
 import json
 import os
@@ -6,50 +6,49 @@ import sys
 from collections.abc import Sequence
 
 from holdgate.cli.arguments import parser
-from holdgate.cli.output import Output, printable
-from holdgate.errors import HoldgateError, InputError, UnavailableError
+from holdgate.errors import HoldgateError, UnavailableError, missing_extra
+from holdgate.progress import printable
 
-_EXTRA_FOR = (
-    dict.fromkeys(["gguf", "huggingface_hub", "safetensors", "xllamacpp"], "local")
-    | {"obstore": "cloud", "ray": "ray"}
-    | dict.fromkeys(["prometheus_client", "uvloop"], "serve")
-)
+Outcome = tuple[object, str, int]  # what `--json` prints, what a person reads, and the exit code
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        output = _run(words)
+        data, text, exit_code = _run([word for word in words if word != "--json"])
     except HoldgateError as error:
-        output = Output.of(error)
-        print(f"holdgate: {printable(str(error))}", file=sys.stderr)
+        data, text, exit_code = _failure(error.code, str(error), error.exit_code)
     except KeyboardInterrupt:
-        output = Output({"error": {"code": "interrupted", "message": "Interrupted."}}, exit_code=130)
-        print("holdgate: interrupted. Run the same command again to resume.", file=sys.stderr)
+        data, text, exit_code = _failure("interrupted", "interrupted. Run the same command again to resume.", 130)
     try:
         if "--json" in words:
-            print(json.dumps(output.data, default=str).replace("##", "#\\u0023"), flush=True)  # as in `printable`
-        else:
-            output.show()
+            print(json.dumps(data, default=str).replace("##", "#\\u0023"), flush=True)  # as in `printable`
+        elif text:
+            encoding = sys.stdout.encoding or "utf-8"  # a locale may not have every character of users' text
+            print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return output.exit_code
+    return exit_code
 
 
-def _run(words: list[str]) -> Output:
-    arguments = parser().parse_args([word for word in words if word != "--json"])
+def _run(words: list[str]) -> Outcome:
+    options = vars(parser().parse_args(words))
+    del options["json"]
     try:
-        from holdgate.cli import commands
+        from holdgate.cli import commands, views
 
-        output: Output = getattr(commands, arguments.command)(arguments)
+        result = commands.call(**options)
     except ModuleNotFoundError as error:
-        extra = _EXTRA_FOR.get(str(error.name), "pipeline")
-        raise InputError(
-            f"This needs {error.name}, which comes with the `{extra}` extra. "
-            f'In a checkout of holdgate, run: pip install ".[{extra}]"'
-        ) from None
+        raise missing_extra(error) from None
     except OSError as error:
         raise UnavailableError(f"A file could not be used: {error}") from None
     except MemoryError:
         raise UnavailableError("There is not enough memory here for so much data. Use a sample of it.") from None
-    return output
+    if isinstance(result, dict):  # an exported request
+        return result, json.dumps(result, indent=2), 0
+    return result.to_dict(), views.words(result), views.exit_code(result)
+
+
+def _failure(code: str, message: str, exit_code: int) -> Outcome:
+    print(f"holdgate: {printable(message)}", file=sys.stderr)
+    return {"error": {"code": code, "message": message}}, "", exit_code

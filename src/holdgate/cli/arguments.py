@@ -24,6 +24,10 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+def _types(text: str) -> dict[str, str]:
+    return dict(each.rpartition("=")[::2] for each in _names(text))
+
+
 def parser() -> argparse.ArgumentParser:
     root = _Parser(
         prog="holdgate",
@@ -43,6 +47,9 @@ def parser() -> argparse.ArgumentParser:
 
     init = command("init", "write an empty project", None)
     init.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=Path())
+    init.add_argument("--model", metavar="NAME", help="such as openai/gpt-4.1-mini; by default a small embedded one")
+    init.add_argument("--api-base", metavar="URL", help="its endpoint, if not the provider's own")
+    init.add_argument("--api-key-env", metavar="VARIABLE", help="the variable that holds its key")
 
     add = command("add", "split a file of labelled rows into a frozen task")
     add.add_argument(
@@ -55,9 +62,7 @@ def parser() -> argparse.ArgumentParser:
     add.add_argument("--from-dspy", metavar="FILE.py:NAME", help="a one-predictor DSPy program, to make a plain prompt")
     add.add_argument("--rubric", type=Path, metavar="FILE", help="score with a judge; outputs then need no column")
     add.add_argument("--heldout", type=Path, metavar="FILE", help="held-out rows, in place of a split")
-    add.add_argument(
-        "--types", type=_names, default=[], metavar="C=TYPE", help="text, enum, number, boolean, list, set or any-of"
-    )
+    add.add_argument("--types", type=_types, metavar="C=TYPE", help="text, enum, number, boolean, list, set or any-of")
     add.add_argument("--seed", type=int, default=0, help="for the split")
 
     command("freeze", "lock the held-out rows and the grader by digest")
@@ -80,10 +85,10 @@ def parser() -> argparse.ArgumentParser:
         compiling.add_argument(
             "--optimizer",
             metavar="NAME",
-            help="gepa, dspy.MIPROv2 and others, command, or none for prompt.yaml as written",
+            help="gepa, gepa.optimize, dspy.MIPROv2 and others, command, or none for prompt.yaml as written",
         )
         compiling.add_argument("--max-calls", type=int, metavar="N", help="task and reflection calls together")
-        compiling.add_argument("--max-cost", type=float, metavar="USD")
+        compiling.add_argument("--max-cost", type=float, metavar="USD", help="for the whole command")
         compiling.add_argument("--max-seconds", type=float, metavar="N")
         compiling.add_argument("--seed", type=int, metavar="N")
 
@@ -111,6 +116,12 @@ def parser() -> argparse.ArgumentParser:
     adding.add_argument("--name", help="whose it is")
     adding.add_argument("--roles", type=_names, default=["gate", "publish", "approve"], metavar="A,B")
     keys.add_parser("revoke", help="stop a key from signing").add_argument("key", metavar="NAME_OR_ID")
+
+    evaluate = command("eval", "score a version on dev or training rows")
+    evaluate.add_argument(
+        "which", nargs="?", default="served", help="a version number, served, candidate, prompt, or a file"
+    )
+    evaluate.add_argument("--on", choices=["dev", "train"], default="dev")
 
     command("status", "what is served", "any")
     log = command("log", "a task's signed history", "any")
@@ -142,7 +153,7 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument("digest", nargs="?", help="the start of the digest that you were shown")
     command("audit", "whether promotions have held up better than chance", "any")
 
-    steps = command("ci", "steps for pull requests", None).add_subparsers(dest="step", required=True)
+    steps = command("ci", "steps for pull requests", None).add_subparsers(dest="action", required=True)
     setup = steps.add_parser("setup", help="seal the held-out rows; make the store branch and CI's keys")
     setup.add_argument("--backup", type=Path, required=True, metavar="FILE", help="a new file for the secret keys")
     protect = steps.add_parser("protect", help="fail if a change touches a prompt together with what judges it")

@@ -1,43 +1,300 @@
-"""Each result as JSON and as words. Every figure is copied from the result."""
+"""Each result in words, and its exit code. Every figure is copied from the result."""
 
-from __future__ import annotations
-
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from functools import singledispatch
 from textwrap import indent
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from holdgate.cli.output import Output, table
-from holdgate.report.summary import dollars
+from holdgate.report.summary import dollars, facts_of, in_one_line
+from holdgate.results import changes, ci, inspection, live, setup
+from holdgate.results.base import Result
 
-if TYPE_CHECKING:
-    from holdgate.api.add import Added
-    from holdgate.api.doctor import Finding
-    from holdgate.api.run import Ran
-    from holdgate.api.run_many import Swept
-    from holdgate.gate.gate import Gated
-    from holdgate.live.cycle import Cycled
-    from holdgate.live.watch import Watched
-    from holdgate.models.budget import Usage
-    from holdgate.publish.promote import Published
-    from holdgate.search.compile import Compiled
-
-_EXIT_CODES = {"pass": 0, "hold": 1, "reject": 1, "invalid": 3}
+_VERDICT_CODES = {"pass": 0, "hold": 1, "reject": 1, "invalid": 3}
 _SOURCES = {
     "stored": "this is the stored verdict for the same candidate, control, data and policy",
     "preview": "a preview on dev rows, which flatter a candidate that was compiled on them; it cannot be promoted",
 }
-_SKIPPED = "Skipped, as nothing has changed since it last ran. Name it alone to run it anyway."
 _OUTCOMES = {
     "converged": "converged: the prompt already solves every row that was tried",
     "improved": "improved",
     "plateau": "plateau: nothing was clearly better, so that is the candidate",
 }
+_FAILURES_SHOWN, _CELL = 10, 60
 
 
-def _facts(headline: str, facts: dict[str, object]) -> str:
+def exit_code(result: Result) -> int:
+    match result:
+        case changes.Gated() | changes.Ran():
+            return _VERDICT_CODES[result.verdict]
+        case changes.Failed() | live.Cycled():
+            return result.exit_code
+        case changes.RanMany() | live.CycledMany():
+            return max(map(exit_code, result.tasks), default=0)
+        case setup.Diagnosis():
+            return next((each.exit_code for each in result.checks if not each.ok), 0)
+        case ci.Previewed():  # a hold on dev rows is no failure: they are few, and the held-out gate decides
+            return max((exit_code(each) for each in result.tasks if each.verdict != "hold"), default=0)
+        case ci.Told():
+            return {"failure": 1, "error": 3}.get(result.state, 0)
+    return 0
+
+
+@singledispatch
+def words(result: Result) -> str:
+    """Results that take one line. The others have a function each, below."""
+    match result:
+        case setup.Initialised():
+            next_step = "holdgate add TASK --data FILE --inputs COLUMN --outputs COLUMN"
+            return f"Started a project in {result.project}.\nNext: {next_step}"
+        case setup.Frozen():
+            return f"Froze {result.rows:,} held-out rows and the grader of {result.task}."
+        case changes.Pulled():
+            kept = f" Its unpublished text is kept in {result.backup}." if result.backup else ""
+            return f"Wrote version {result.version} into {result.file}.{kept}"
+        case changes.Skipped():
+            return "Skipped, as nothing has changed since it last ran. Name it alone to run it anyway."
+        case changes.Failed():
+            return f"FAILED: {result.error['message']}"
+        case changes.RanMany():
+            return "\n\n".join(f"{each.task}\n{indent(words(each), '  ')}" for each in result.tasks)
+        case inspection.Diff():
+            return result.diff or f"No difference between {result.from_} and {result.to}."
+        case inspection.Report():
+            return f"Wrote {result.report}"
+        case inspection.Snapshot():
+            lines = (f"{result.folder} serves version {number} of {task}." for task, number in result.served.items())
+            return "\n".join(lines) or "Nothing is served yet."
+        case inspection.TaskVerified():
+            return f"{result.task}: {result.entries} log entries, {result.versions} versions and the lock are sound."
+        case inspection.Verified() | live.CycledMany():
+            return "\n".join(map(words, result.tasks)) or "There are no tasks yet."
+        case live.Declined():
+            return f"{result.by} declined {result.digest[:12]}. Commit {result.rules}, which now holds the reason."
+        case live.Approved():
+            return f"{result.by} approved {result.digest[:12]}. The next cycle publishes it."
+        case ci.SetUp():
+            steps = (f"{number:2}. {step}" for number, step in enumerate(result.to_do, 1))
+            return "\n".join(["The held-out rows are sealed, and the store and keys are made. Now:", *steps])
+        case ci.Protected():
+            return "No prompt is changed together with what judges it."
+        case ci.Previewed():
+            return "\n".join(map(in_one_line, result.tasks)) or "No served prompt changes."
+        case ci.Told():
+            return result.text
+    return ""
+
+
+@words.register
+def _added(result: setup.Added) -> str:
+    facts = {
+        "rows": ", ".join(f"{count:,} {side}" for side, count in result.rows.items()),
+        "left out": result.left_out and f"{result.left_out} rows that duplicate a held-out row",
+        "outputs": ", ".join(f"{name} ({spec['type']})" for name, spec in result.outputs.items()),
+        "metric": result.metric,
+        "can detect": _detectable(result.detectable_gain),
+        "next": f"holdgate run {result.task}",
+    }
+    return _facts(f"Added and froze {result.task}.", facts)
+
+
+@words.register
+def _rotated(result: setup.Rotated) -> str:
+    facts = {
+        "left out": result.left_out and f"{result.left_out} rows that were not fresh",
+        "can detect": _detectable(result.detectable_gain),
+        "uses left": result.uses_left,
+        "old rows": result.retired,
+    }
+    return _facts(f"{result.task} now holds out {result.rows:,} fresh rows.", facts)
+
+
+@words.register
+def _diagnosis(result: setup.Diagnosis) -> str:
+    rows = [[each.check, "ok" if each.ok else "FAILED", each.detail] for each in result.checks]
+    return _table(["CHECK", "RESULT", "DETAIL"], rows)
+
+
+@words.register
+def _keys(result: setup.Keys) -> str:
+    rows = [[key.name, key.id, "revoked" if key.revoked else ",".join(key.roles), key.public] for key in result.keys]
+    yours = f"Your key: {result.yours}" if result.yours else "You have no key. `holdgate keys add` makes one."
+    return f"{_table(['NAME', 'ID', 'ROLES', 'PUBLIC KEY'], rows)}\n{yours}"
+
+
+@words.register
+def _plan(plan: inspection.Plan) -> str:
+    facts = {
+        "compile": f"at most {plan.compile.calls:,} calls, {dollars(plan.compile.cost)}",
+        "gate": f"at most {plan.gate.calls:,} calls, {dollars(plan.gate.cost)}",
+        "held out": f"{plan.rows:,} rows in {plan.observations:,} observations, {plan.uses_left} uses left",
+        "attempt": f"{plan.attempt}, tested at {plan.level:.2g}",
+        "can detect": _detectable(plan.detectable_gain),
+    }
+    return _facts(f"The next run of {plan.task}, with costs estimated from text lengths:", facts)
+
+
+@words.register
+def _calibrated(result: inspection.Calibrated) -> str:
+    rows = [
+        [
+            f"{100 * each.gain:+g} points",
+            each.tries,
+            *(f"{rate:.1%}" for rate in (each.gate, each.any_higher_score, each.rows_used)),
+        ]
+        for each in result.rates
+    ]
+    return (
+        f"Simulated from {result.recorded:,} recorded pairs of scores, of which {result.disagreement:.0%} "
+        f"differ: {result.observations:,} observations, from attempt {result.attempt}.\n"
+    ) + _table(["TRUE GAIN", "TRIES", "THIS POLICY PASSES", "ANY HIGHER SCORE PASSES", "ROWS READ"], rows)
+
+
+@words.register
+def _evaluated(result: inspection.Evaluated) -> str:
+    def cell(values: Mapping[str, object] | None) -> str:
+        return " | ".join(map(str, values.values()))[:_CELL] if values else "(no usable reply)"
+
+    headline = f"{result.task}, {result.which}: {result.score:.1%} on {len(result.rows):,} {result.on} rows."
+    text = _facts(headline, {"spent": _spent(result)})
+    failing = sorted((row for row in result.rows if row.score < 1), key=lambda row: row.score)[:_FAILURES_SHOWN]
+    rows = [[f"{row.score:.2g}", cell(row.inputs), cell(row.expected), cell(row.output)] for row in failing]
+    return f"{text}\nThe worst rows:\n{_table(['SCORE', 'INPUT', 'EXPECTED', 'OUTPUT'], rows)}" if rows else text
+
+
+@words.register
+def _compiled(result: changes.Compiled) -> str:
+    if result.optimizer == "none":
+        return _facts(f"Took {result.task} as written.", {"candidate": result.candidate})
+    facts = {
+        "score": result.score is not None
+        and f"{result.score:.1%}, from {result.start_score:.1%}, on {result.scored_rows} unseen dev rows",
+        "path": result.outcome == "improved"
+        and " > ".join(f"{lead.move} at {lead.calls} calls" for lead in result.trajectory[1:]),
+        "spent": _spent(result),
+        "candidate": result.candidate,
+        "to get further": result.outcome == "plateau" and "raise --max-calls, or name a stronger `reflection` model",
+    }
+    return _facts(f"Compiled {result.task} from {result.started_from}: {_OUTCOMES[result.outcome]}.", facts)
+
+
+@words.register
+def _gated(result: changes.Gated) -> str:
+    facts = {name.lower(): fact for name, fact in facts_of(result).items()}
+    return _facts(f"{result.verdict.upper()}: {result.reason}", facts | {"note": _SOURCES.get(result.source, "")})
+
+
+@words.register
+def _published(result: changes.Published) -> str:
+    if result.action == "shadow":
+        return f"{result.digest[:12]} is in shadow; {result.task} still serves version {result.version}."
+    now = "now serves" if result.changed else "already serves"
+    note = {"baseline": ", ungated", "override": ", by override"}.get(result.action, "")
+    return f"{result.task} {now} version {result.version} ({result.digest[:12]}{note})."
+
+
+@words.register
+def _ran(result: changes.Ran) -> str:
+    lines = [words(step) for step in (result.baseline, result.compile, result.gate, result.promote) if step]
+    if result.paused:
+        lines.append(f"Not published, since holdgate.yaml says `paused`. `holdgate promote {result.task}` still would.")
+    return "\n".join(lines)
+
+
+@words.register
+def _taken_in(result: live.TakenIn) -> str:
+    text = (
+        f"Took in {result.sampled} sampled outcomes and {result.correction} corrections, of which {result.unusable} "
+        f"do not fit the task. {result.repeated} were known already."
+    )
+    return f"{text}\nThe first that does not fit is {result.first_unusable}" if result.unusable else text
+
+
+@words.register
+def _watched(result: live.Watched) -> str:
+    return "\n".join(
+        f"{each.state.upper()}: {each.words}"
+        + (f" Its gain is {100 * each.gain:+.1f} points on {each.outcomes} outcomes." if each.gain is not None else "")
+        + (f" {each.left_out} could not be replayed." if each.left_out else "")
+        for each in filter(None, (result.served, result.shadow))
+    )
+
+
+@words.register
+def _cycled(result: live.Cycled) -> str:
+    lines = [f"{result.task}: {result.state.upper()}. {result.reason}", result.question]
+    if result.watch and result.watch.state == "rolled back":
+        lines.append(f"{result.task}: rolled back. {result.watch.served.words}")
+    return "\n".join(filter(None, lines))
+
+
+@words.register
+def _audit(result: live.Audit) -> str:
+    if not result.judged:
+        return f"{result.answer}: none of {result.promotions} promotions has been watched on enough later outcomes."
+    return (
+        f"{result.answer}: of {result.promotions} promotions, {result.judged} can be judged, and {result.held} held "
+        f"in two later windows. By chance, at most {result.by_chance:g} would."
+    )
+
+
+@words.register
+def _status(result: inspection.Status) -> str:
+    if not result.tasks:
+        return "No tasks yet. Make one with `holdgate add`."
+    rows, notes = [], []
+    for each in result.tasks:
+        served = each.version and f"version {each.version}{'' if each.gated else ' (ungated)'}"
+        rows.append([each.task, served, each.model, each.heldout, each.uses_left, each.attempts, each.last_verdict])
+        # What the loop last read and produced, so that one which runs green and learns nothing shows.
+        if ran := each.last_cycle:
+            notes.append(f"{each.task}: the last cycle here, at {ran.at[:16]}, ended {ran.state}. {ran.reason}")
+        if new := each.last_learned:
+            read = f"{new.corrections} corrections, {new.failures} failures and {new.successes} repeated successes"
+            made = f"candidate {new.candidate[:12]}" if new.candidate else "no candidate"
+            notes.append(f"{each.task}: it last had something new at {new.at[:16]}: {read}; {made}, {new.state}.")
+    if result.tasks[0].paused:
+        notes.append("Unattended promotion is paused.")
+    header = ["TASK", "SERVED", "MODEL", "HELD-OUT SET", "USES LEFT", "ATTEMPTS", "LAST VERDICT"]
+    return "\n".join([_table(header, rows), *notes])
+
+
+@words.register
+def _log(result: inspection.Log) -> str:
+    rows = [
+        [each["task"], each["position"], each["at"][:19], each["signer"], each["kind"], _detail(each)]
+        for each in result.entries
+    ]
+    return _table(["TASK", "#", "WHEN", "WHO", "WHAT", "DETAIL"], rows)
+
+
+def _detail(entry: Mapping[str, Any]) -> str:
+    match entry["kind"]:
+        case "attempt":
+            return f"attempt {entry['attempt']}, candidate {entry['digests']['candidate'][:12]}"
+        case "watch":
+            return f"{sum(count for count, _ in entry['periods'].values()):g} outcomes since entry {entry['subject']}"
+        case "cycle":
+            return str(entry["state"])
+        case "verdict":
+            gain = (
+                "" if entry["delta"] is None else f", {100 * entry['delta']:+.1f} points on {entry['rows_used']} rows"
+            )
+            return f"{entry['verdict']}{gain}{', sandbox off' if entry['sandbox'] == 'off' else ''}"
+    digest = str(entry.get("digest", ""))[:12]
+    subject = digest and (f"version {entry['version']} ({digest})" if "version" in entry else f"candidate {digest}")
+    return ", ".join(map(str, filter(None, [subject, entry.get("ungated") and "ungated", entry.get("reason")])))
+
+
+def _facts(headline: str, facts: Mapping[str, object]) -> str:
     shown = {name: fact for name, fact in facts.items() if fact}
     width = max(map(len, shown), default=0)
     return "\n".join([headline, *(f"  {name:{width}}  {fact}" for name, fact in shown.items())])
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    cells = [header, *([" ".join(str("-" if cell is None else cell).split()) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def _detectable(gain: float | None) -> str:
@@ -46,228 +303,6 @@ def _detectable(gain: float | None) -> str:
     return f"a gain of {100 * gain:.1f} points or more, four times in five, if a fifth of the rows differ"
 
 
-def _spent(usage: Usage) -> str:
-    tokens = usage.input_tokens + usage.output_tokens
-    return f"{usage.calls:,} calls ({usage.cached:,} more from the cache), {tokens:,} tokens, {dollars(usage.cost)}"
-
-
-def added(result: Added) -> Output:
-    facts: dict[str, object] = {
-        "rows": ", ".join(f"{count:,} {side}" for side, count in result.rows.items()),
-        "left out": result.left_out and f"{result.left_out} rows that duplicate a held-out row",
-        "outputs": ", ".join(f"{name} ({spec['type']})" for name, spec in result.outputs.items()),
-        "metric": result.metric,
-        "can detect": _detectable(result.detectable_gain),
-        "next": f"holdgate run {result.task}",
-    }
-    return Output(asdict(result), _facts(f"Added and froze {result.task}.", facts))
-
-
-def rotated(result: dict[str, Any]) -> Output:
-    facts: dict[str, object] = {
-        "left out": result["left_out"] and f"{result['left_out']} rows that were not fresh",
-        "can detect": _detectable(result["detectable_gain"]),
-        "uses left": result["uses_left"],
-        "old rows": result["retired"],
-    }
-    return Output(result, _facts(f"{result['task']} now holds out {result['rows']:,} fresh rows.", facts))
-
-
-def planned(plan: dict[str, Any]) -> Output:
-    facts: dict[str, object] = {
-        step: f"at most {plan[step]['calls']:,} calls, {dollars(plan[step]['cost'])}" for step in ("compile", "gate")
-    }
-    facts |= {
-        "held out": f"{plan['rows']:,} rows in {plan['observations']:,} observations, {plan['uses_left']} uses left",
-        "attempt": f"{plan['attempt']}, tested at {plan['level']:.2g}",
-        "can detect": _detectable(plan["detectable_gain"]),
-    }
-    return Output(plan, _facts(f"The next run of {plan['task']}, with costs estimated from text lengths:", facts))
-
-
-def calibrated(result: dict[str, Any]) -> Output:
-    rows = [
-        [f"{100 * each['gain']:+g} points", each["tries"]]
-        + [f"{each[name]:.1%}" for name in ("gate", "any_higher_score", "rows_used")]
-        for each in result["rates"]
-    ]
-    heading = (
-        f"Simulated from {result['recorded']:,} recorded pairs of scores, of which {result['disagreement']:.0%} "
-        f"differ: {result['observations']:,} observations, from attempt {result['attempt']}."
-    )
-    header = ["TRUE GAIN", "TRIES", "THIS POLICY PASSES", "ANY HIGHER SCORE PASSES", "ROWS READ"]
-    return Output(result, f"{heading}\n{table(header, rows)}")
-
-
-def compiled(result: Compiled) -> Output:
-    search = result.search
-    leaders = sorted((each for each in search.drafts if each.led_at is not None), key=lambda each: each.led_at or 0)
-    trajectory = [{"calls": each.led_at, "move": each.move, "score": each.score, "size": each.size} for each in leaders]
-    data = {
-        **{name: value for name, value in vars(result).items() if name not in ("search", "usage")},
-        **search.model_dump(include={"outcome", "score", "start_score", "scored_rows", "reflections"}),
-        **asdict(result.usage),
-        "trajectory": trajectory,
-    }
-    if result.optimizer == "none":
-        return Output(data, _facts(f"Took {result.task} as written.", {"candidate": result.candidate}))
-    facts: dict[str, object] = {
-        "score": search.score is not None
-        and f"{search.score:.1%}, from {search.start_score:.1%}, on {search.scored_rows} unseen dev rows",
-        "path": search.outcome == "improved"
-        and " > ".join(f"{each.move} at {each.led_at} calls" for each in leaders[1:]),
-        "spent": _spent(result.usage),
-        "candidate": result.candidate,
-        "to get further": search.outcome == "plateau" and "raise --max-calls, or name a stronger `reflection` model",
-    }
-    return Output(
-        data,
-        _facts(f"Compiled {result.task} from {result.started_from}: {_OUTCOMES[search.outcome]}.", facts),
-    )
-
-
-def gated(result: Gated) -> Output:
-    summary, verdict = result.summary, result.verdict
-    facts: dict[str, object] = {name.lower(): fact for name, fact in summary.facts.items()}
-    data = {**summary.model_dump(include={"task", "source", "uses_left"}), **asdict(verdict), **asdict(result.usage)}
-    text = _facts(f"{verdict.verdict.upper()}: {verdict.reason}", facts | {"note": _SOURCES.get(summary.source)})
-    return Output(data, text, _EXIT_CODES[verdict.verdict])
-
-
-def diagnosed(findings: list[Finding]) -> Output:
-    text = table(
-        ["CHECK", "RESULT", "DETAIL"], [[each.check, "ok" if each.ok else "FAILED", each.detail] for each in findings]
-    )
-    data = {"ok": all(each.ok for each in findings), "checks": [asdict(each) for each in findings]}
-    return Output(data, text, next((each.exit_code for each in findings if not each.ok), 0))
-
-
-def published(result: Published) -> Output:
-    if result.action == "shadow":
-        return Output(
-            asdict(result), f"{result.digest[:12]} is in shadow; {result.task} still serves version {result.version}."
-        )
-    now = "now serves" if result.changed else "already serves"
-    note = {"baseline": ", ungated", "override": ", by override"}.get(result.action, "")
-    return Output(asdict(result), f"{result.task} {now} version {result.version} ({result.digest[:12]}{note}).")
-
-
-def ran(result: Ran) -> Output:
-    first, last = (published(each) if each else None for each in (result.baseline, result.promoted))
-    compiling, gating = compiled(result.compiled), gated(result.gated)
-    steps = {"baseline": first, "compile": compiling, "gate": gating, "promote": last}
-    data = {
-        **{name: compiling.data[name] for name in ("task", "candidate", "outcome")},
-        **{name: gating.data[name] for name in ("verdict", "delta", "interval", "rows_used")},
-        "calls": compiling.data["calls"] + gating.data["calls"],
-        "version": result.promoted.version if result.promoted and result.promoted.action == "promote" else None,
-        **{name: step.data if step else None for name, step in steps.items()},
-    }
-    return Output(data, "\n".join(step.text for step in steps.values() if step), gating.exit_code)
-
-
-def swept(results: list[Swept]) -> Output:
-    outputs = {}
-    for each in results:
-        if each.error:
-            state, output = "failed", replace(Output.of(each.error), text=f"FAILED: {each.error}")
-        elif each.ran:
-            state, output = "ran", ran(each.ran)
-        else:
-            state, output = "skipped", Output({}, _SKIPPED)
-        outputs[each.task.name] = replace(output, data={"state": state, **output.data})
-    return Output(
-        {"tasks": [{"task": name, **output.data} for name, output in outputs.items()]},
-        "\n\n".join(f"{name}\n{indent(output.text, '  ')}" for name, output in outputs.items()),
-        max((output.exit_code for output in outputs.values()), default=0),
-    )
-
-
-def watched(result: Watched) -> Output:
-    lines = [
-        f"{each.state.upper()}: {each.words}"
-        + (f" Its gain is {100 * each.gain:+.1f} points on {each.outcomes} outcomes." if each.gain is not None else "")
-        + (f" {each.left_out} could not be replayed." if each.left_out else "")
-        for each in filter(None, (result.served, result.shadow))
-    ]
-    return Output(asdict(result) | {"state": result.served.state}, "\n".join(lines))
-
-
-def cycled(results: list[Cycled], *, alone: bool) -> Output:
-    lines = []
-    for each in results:
-        lines += [f"{each.task}: {each.state.upper()}. {each.reason}", *filter(None, [each.question])]
-        if each.watch and each.watch["served"]["state"] == "rolled back":
-            lines.append(f"{each.task}: rolled back. {each.watch['served']['words']}")
-    data = asdict(results[0]) if alone else {"tasks": [asdict(each) for each in results]}
-    return Output(data, "\n".join(lines), max((each.exit_code for each in results), default=0))
-
-
-def _loop(task: dict[str, Any]) -> list[str]:
-    """What the loop last read and produced, so that one which runs green and learns nothing shows."""
-    ran, learned, lines = task["last_cycle"], task["last_learned"], []
-    if ran:
-        lines.append(f"{task['task']}: the last cycle here, at {ran['at'][:16]}, ended {ran['state']}. {ran['reason']}")
-    if learned:
-        read = "{corrections} corrections, {failures} failures and {successes} repeated successes".format(**learned)
-        made = f"candidate {learned['candidate'][:12]}" if learned["candidate"] else "no candidate"
-        lines.append(
-            f"{task['task']}: it last had something new at {learned['at'][:16]}: {read}; {made}, {learned['state']}."
-        )
-    return lines
-
-
-def keys(listing: dict[str, Any]) -> Output:
-    rows = [
-        [key["name"], key["id"], "revoked" if key["revoked"] else ",".join(key["roles"]), key["public"]]
-        for key in listing["keys"]
-    ]
-    yours = f"Your key: {listing['yours']}" if listing["yours"] else "You have no key. `holdgate keys add` makes one."
-    return Output(listing, f"{table(['NAME', 'ID', 'ROLES', 'PUBLIC KEY'], rows)}\n{yours}")
-
-
-def status(tasks: list[dict[str, Any]]) -> Output:
-    rows = [
-        [
-            each["task"],
-            each["version"] and f"version {each['version']}{'' if each['gated'] else ' (ungated)'}",
-            each["model"],
-            each["heldout"],
-            each["uses_left"],
-            each["attempts"],
-            each["last_verdict"],
-        ]
-        for each in tasks
-    ]
-    text = table(["TASK", "SERVED", "MODEL", "HELD-OUT SET", "USES LEFT", "ATTEMPTS", "LAST VERDICT"], rows)
-    text = "\n".join([text, *(line for task in tasks for line in _loop(task))])
-    text += "\nUnattended promotion is paused." * any(task["paused"] for task in tasks)
-    return Output({"tasks": tasks}, text if tasks else "No tasks yet. Make one with `holdgate add`.")
-
-
-def log(entries: list[dict[str, Any]]) -> Output:
-    rows = [
-        [each["task"], each["position"], each["at"][:19], each["signer"], each["kind"], _event(each)]
-        for each in entries
-    ]
-    return Output({"entries": entries}, table(["TASK", "#", "WHEN", "WHO", "WHAT", "DETAIL"], rows))
-
-
-def _event(entry: dict[str, Any]) -> str:
-    if entry["kind"] == "attempt":
-        return f"attempt {entry['attempt']}, candidate {entry['digests']['candidate'][:12]}"
-    if entry["kind"] == "watch":
-        return f"{sum(count for count, _ in entry['periods'].values()):g} outcomes since entry {entry['subject']}"
-    if entry["kind"] == "cycle":
-        return str(entry["state"])
-    if entry["kind"] == "verdict":
-        gain = "" if entry["delta"] is None else f", {100 * entry['delta']:+.1f} points on {entry['rows_used']} rows"
-        return f"{entry['verdict']}{gain}{', sandbox off' if entry['sandbox'] == 'off' else ''}"
-    notes = [
-        f"version {entry['version']} ({entry['digest'][:12]})"
-        if "version" in entry
-        else f"candidate {entry['digest'][:12]}",
-        entry.get("ungated") and "ungated",
-        entry.get("reason"),
-    ]
-    return ", ".join(filter(None, notes))
+def _spent(usage: changes.Usage) -> str:
+    cached = f"{usage.cached:,} more from the cache"
+    return f"{usage.calls:,} calls ({cached}), {usage.tokens:,} tokens, {dollars(usage.cost)}"

@@ -9,9 +9,9 @@ from pathlib import Path
 from holdgate import files
 from holdgate.client.prompt import Prompt
 from holdgate.client.snapshot import Snapshot
-from holdgate.errors import HoldgateError, InputError, IntegrityError, UnavailableError
+from holdgate.errors import HoldgateError, InputError, IntegrityError, NewerFormatError, UnavailableError
 from holdgate.store.backends import Source
-from holdgate.store.log import Entry, Log, check_task_name, entry_file
+from holdgate.store.log import SERVING, Entry, Log, check_task_name, entry_file, require_roles
 from holdgate.store.trust import Trust
 
 
@@ -22,18 +22,37 @@ class Status:
     error: HoldgateError | None  # why it has not since
 
 
-def find(source: Source, task: str, trust: Trust, pinned: int | None = None) -> tuple[Prompt, Entry]:
-    """The verified version to serve, and the newest entry of the log."""
+@dataclass(frozen=True)
+class Found:
+    prompt: Prompt
+    head: Entry  # the newest entry of the log
+    too_new: NewerFormatError | None  # why a later version was passed over
+
+
+def find(source: Source, task: str, trust: Trust, pinned: int | None = None) -> Found:
+    """The verified version to serve or, if this release cannot render that, the last one served that it can."""
     check_task_name(task)
-    log, head = Log(source, task, trust), None
+    log, head, too_new = Log(source, task, trust), None, None
     for entry in log.newest_first():
         head = head or entry
         if entry.serves and pinned in (None, entry.body["version"]):
-            body = entry.body
-            return Prompt(body["version"], body["digest"], log.version(body["digest"]), body["endpoint"]), head
+            try:
+                return Found(_prompt_of(entry, log), head, too_new)
+            except NewerFormatError as error:
+                too_new = too_new or error
+    if too_new:
+        raise too_new
     if pinned is not None and head:
         raise InputError(f"{task} has no version {pinned} in {source}.")
     raise InputError(f"Nothing is served for {task} in {source}. Check that address, or run `holdgate run {task}`.")
+
+
+def _prompt_of(entry: Entry, log: Log) -> Prompt:
+    if entry.kind not in SERVING:
+        require_roles(entry.key, ["publish"], entry.where)
+        raise NewerFormatError(entry.where)
+    body = entry.body
+    return Prompt(body["version"], body["digest"], log.version(body["digest"]), body["endpoint"])
 
 
 class Follower:
@@ -46,12 +65,14 @@ class Follower:
         self._head: Entry | None = None
         self._fields: object = None
         self._confirmed, self._copy = 0.0, None
+        self._too_new: NewerFormatError | None = None
         self.error: HoldgateError | None = None
         with suppress(Exception):  # a missing or damaged copy, or no home folder, is simply no copy
             if cache:
                 name = files.digest_of([trust.project, str(store), task, pinned])
                 self._copy = files.cache_folder() / "served" / f"{name[:32]}.json"
-                self.prompt, self._head = find(Snapshot.load(self._copy.read_bytes()), task, trust, pinned)
+                found = find(Snapshot.load(self._copy.read_bytes()), task, trust, pinned)
+                self.prompt, self._head = found.prompt, found.head
                 self._confirmed = self._copy.stat().st_mtime
         self.check(store, trust)
         if self.error and not self._head:
@@ -66,7 +87,13 @@ class Follower:
         try:
             store.refresh()
             self._advance(store, trust)
+            if self._too_new:
+                raise self._too_new.with_traceback(None)
         except HoldgateError as error:
+            if isinstance(error, NewerFormatError) and self._head and not isinstance(self.error, NewerFormatError):
+                import logging  # only now, as it would slow every start
+
+                logging.getLogger("holdgate").warning("Still serving version %s. %s", self.prompt.version, error)
             self.error = error
         except Exception as error:  # whatever it is, the app must go on serving
             self.error = UnavailableError(f"The store {store} could not be read: {type(error).__name__}: {error}")
@@ -84,7 +111,8 @@ class Follower:
             if self._fields and trust == self._trust and store.read(entry_file(self._task, head.position + 1)) is None:
                 return
         snapshot = Snapshot(store)
-        prompt, head = find(snapshot, self._task, trust, self._pinned)
+        found = find(snapshot, self._task, trust, self._pinned)
+        prompt, head = found.prompt, found.head
         if self._head and head.position < self._head.position:
             raise IntegrityError(f"The log of {self._task} in {store} has a gap.")
         if self._fields and prompt.content.interface != self._fields:
@@ -92,10 +120,10 @@ class Follower:
                 f"Version {prompt.version} of {self._task} has other fields or code than this app started with. "
                 "Deploy an app that is ready for it."
             )
-        if self._copy and head != self._head:
+        if self._copy and (self._head is None or head.digest != self._head.digest):
             with suppress(OSError):  # serving goes on with a read-only home
                 files.write(self._copy, snapshot.data, mode=0o600)
-        self.prompt, self._head, self._trust = prompt, head, trust
+        self.prompt, self._head, self._trust, self._too_new = prompt, head, trust, found.too_new
 
 
 def read_once(store: Source, trust_file: Path, task: str) -> Prompt:

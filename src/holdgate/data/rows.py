@@ -6,13 +6,12 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from holdgate.artifact.inputs import InputType, read_input
 from holdgate.artifact.outputs import Output, Outputs, Values, as_text, is_blank, json_in
 from holdgate.data import numbers
 from holdgate.data.arrays import MEANINGS, read_python_lists
-from holdgate.data.table import Record, read_table
+from holdgate.data.table import Record, Table, read_table
 from holdgate.errors import InputError
 from holdgate.scorers.metric import Answer
 
@@ -130,9 +129,9 @@ class Fields:
         """With `secret`, an error says where a row is wrong without quoting it."""
         return [self._row(record, secret) for record in records]
 
-    def take_in(self, path: Path) -> list[Record]:
-        """The records of a file that a person brings, rather than one of the project's own."""
-        records = read_table(path, self.required)
+    def take_in(self, table: Table) -> list[Record]:
+        """The records of a table that a person brings, rather than one of the project's own."""
+        records = read_table(table, self.required)
         for name, output in self.outputs.items():
             if output.type == "number":
                 numbers.read_decimal_commas(records, name, is_number=True)

@@ -1,4 +1,4 @@
-"""Parquet files and workbooks as rows of plain JSON values, each as a person sees it in the cell."""
+"""Parquet files, workbooks and data frames as rows of plain JSON values, each as a person sees it in the cell."""
 
 import io
 import math
@@ -27,27 +27,42 @@ class Uncomputed(str):
 
 def parquet_rows(data: bytes, path: Path) -> Rows:
     """The header, and then the rows."""
-    import pyarrow
     from pyarrow import parquet
 
-    with _explained(path, "Parquet"):
+    with _explained(path, "Parquet file"):
         file = parquet.ParquetFile(io.BytesIO(data))
         _check_cells(path, file.metadata.num_rows * file.metadata.num_columns)
         # Measured a few rows at a time, since the file's own figures count a repeated text once.
         for size in accumulate(batch.nbytes for batch in file.iter_batches(64)):
             files.check_size(path, size)
-        table = file.read()
-        # By way of text, so that 19.99 does not become 19.989999771118164.
-        columns = (
-            each.cast("string").cast("float64") if pyarrow.types.is_float32(each.type) else each
-            for each in table.columns
-        )
-        return _plain_rows([table.column_names, *map(list, zip(*(each.to_pylist() for each in columns), strict=True))])
+        return _arrow_rows(file.read())
+
+
+def frame_rows(frame: Any, name: Path) -> Rows:
+    """The header, and then the rows. An index is no column."""
+    import pyarrow
+
+    with _explained(name, "data frame"):
+        if not hasattr(frame, "itertuples"):
+            return _arrow_rows(pyarrow.table(frame))
+        # Not through Arrow, which turns down a column of mixed types, as pandas reads from many a spreadsheet.
+        cells = frame.convert_dtypes(convert_string=False).astype(object)
+        return plain_rows([list(frame.columns), *cells.where(frame.notna(), None).to_numpy().tolist()])
+
+
+def _arrow_rows(table: Any) -> Rows:
+    import pyarrow
+
+    # By way of text, so that 19.99 does not become 19.989999771118164.
+    columns = (
+        each.cast("string").cast("float64") if pyarrow.types.is_float32(each.type) else each for each in table.columns
+    )
+    return plain_rows([table.column_names, *map(list, zip(*(each.to_pylist() for each in columns), strict=True))])
 
 
 def workbook_rows(data: bytes, path: Path) -> dict[str, Rows]:
     """Each sheet's rows. A formula gives the value that was last computed for it."""
-    with _explained(path, "xlsx"):
+    with _explained(path, "xlsx file"):
         archive, book, cells = zipfile.ZipFile(io.BytesIO(data)), {}, 0
         files.check_size(path, sum(each.file_size for each in archive.infolist()))
         with_formulas = cache(lambda: _sheets(data, data_only=False))
@@ -61,7 +76,7 @@ def workbook_rows(data: bytes, path: Path) -> dict[str, Rows]:
                 _mark_uncomputed(rows, with_formulas()[number])
             for merged in _MERGED.findall(source):
                 _fill_down(rows, merged.decode())
-            book[sheet.title] = _plain_rows(rows)
+            book[sheet.title] = plain_rows(rows)
         return book
 
 
@@ -113,7 +128,7 @@ def _fill_down(rows: Rows, merged: str) -> None:
             row[column - 1] = spanned[0][column - 1]
 
 
-def _plain_rows(rows: Rows) -> Rows:
+def plain_rows(rows: Rows) -> Rows:
     """Both formats store a date as its midnight, so a column with no other time of day holds dates."""
     timed = {
         column
@@ -128,6 +143,8 @@ def _plain_rows(rows: Rows) -> Rows:
 
 
 def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):  # numpy's numbers and arrays
+        value = value.tolist()
     if isinstance(value, dict):
         return {str(name): _plain(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
@@ -148,4 +165,4 @@ def _explained(path: Path, kind: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # neither library has one kind of error for a damaged file
-        raise InputError(f"{path}: not a readable {kind} file: {type(error).__name__}: {str(error)[:200]}") from None
+        raise InputError(f"{path}: not a readable {kind}: {type(error).__name__}: {str(error)[:200]}") from None

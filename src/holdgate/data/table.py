@@ -3,11 +3,12 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from holdgate import files
 from holdgate.artifact.outputs import Values, is_blank
@@ -17,6 +18,14 @@ from holdgate.errors import InputError
 MAX_ROW, MAX_DEPTH = 16 * 2**20, 64
 _HEADER_WITHIN = 20  # rows of titles and notes may stand above a header
 
+
+class Frame(Protocol):
+    """A data frame of pandas, Polars or Arrow."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
+Table = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Frame  # a file's path, or rows in memory
 Found = Iterator[tuple[str, Any]]  # each row's place and content
 
 
@@ -30,8 +39,15 @@ class AmongSemicolons(str):
     """A cell with a comma, from a file that is separated by semicolons."""
 
 
-def read_table(path: Path, columns: Sequence[str]) -> list[Record]:
+def name_of(table: Table) -> Path:
+    return Path(table) if isinstance(table, str | os.PathLike) else Path("the given rows")
+
+
+def read_table(table: Table, columns: Sequence[str]) -> list[Record]:
     """Headers match `columns` whatever their case or stray spaces, and take that spelling."""
+    path = name_of(table)
+    if not isinstance(table, str | os.PathLike):
+        return _records(_in_memory(table, path), path, columns)
     readers = {".csv": _csv, ".tsv": _csv, ".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines}
     readers |= {".parquet": _parquet, ".xlsx": _workbook}
     if path.suffix.lower() not in readers:
@@ -126,6 +142,27 @@ def _json(data: bytes, path: Path, columns: Sequence[str]) -> Found:
 def _parquet(data: bytes, path: Path, columns: Sequence[str]) -> Found:
     header, *rows = sheets.parquet_rows(data, path)
     return _under(header, ((f"{path}, row {number}", cells) for number, cells in enumerate(rows, 1)), "")
+
+
+def _in_memory(table: Any, name: Path) -> Found:
+    header, *rows = sheets.frame_rows(table, name) if hasattr(table, "columns") else _as_columns(table, name)
+    for number, cells in enumerate(rows, 1):
+        try:
+            _ENCODER.encode(cells).encode()
+        except ValueError:
+            raise InputError(f"{name}, row {number}: holds half a character.") from None
+        yield f"{name}, row {number}", _object(list(zip(map(str, header), cells, strict=True)))
+
+
+def _as_columns(table: object, name: Path) -> sheets.Rows:
+    rows: list[Any] = list(table) if isinstance(table, Iterable) else [table]
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError(f"{name}: expected a file's path, a list of dicts or a data frame.")
+    header = list(dict.fromkeys(column for row in rows for column in row))
+    try:
+        return sheets.plain_rows([header, *([row.get(column) for column in header] for row in rows)])
+    except RecursionError:
+        raise InputError(f"{name}: a cell is nested deeper than the limit of {MAX_DEPTH} levels.") from None
 
 
 def _workbook(data: bytes, path: Path, columns: Sequence[str]) -> Found:

@@ -1,11 +1,11 @@
-"""Everything that grading needs, started together: grader, gateway, judge and runners. Gate and watch share it."""
+"""Starts all that grading needs: grader, gateway, judge and executors. Eval, gate and watch share it."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from typing import Any
 
+from holdgate.artifact.version import Version
+from holdgate.blocking import wait_for
 from holdgate.data.rows import Row
 from holdgate.errors import InputError
 from holdgate.execute.executors import Means
@@ -14,42 +14,57 @@ from holdgate.execute.judge import examine, gate_judge
 from holdgate.execute.kinds import executor_for
 from holdgate.execute.runner import Runner, Side
 from holdgate.execute.sandboxes import crew_of
-from holdgate.execute.session import reuse_seconds
-from holdgate.models.budget import Budget
-from holdgate.models.cache import ReplyCache
-from holdgate.models.choice import model_for_published
-from holdgate.models.endpoint import Endpoints
+from holdgate.execute.session import Session, reuse_seconds
+from holdgate.models.budget import Budget, require_bound
+from holdgate.models.cache import ReplyCache, Request
+from holdgate.models.choice import model_for_candidate, model_for_published
+from holdgate.models.endpoint import Endpoint, Endpoints
 from holdgate.models.gateway import Caching, open_gateway
 from holdgate.models.line import Line
 from holdgate.models.reply import ProviderError
-from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
+from holdgate.project.policy import ModelPolicy
 from holdgate.sandbox.pool import Crew
+from holdgate.store.events import Runnable, Serving
 from holdgate.store.history import History
-from holdgate.store.log import Entry
 
+CANDIDATE = "the candidate"
 _TURN = 200  # rows
 
 
-class Bench:
+class Evaluator:
     """With `secret`, the rows are ones that the optimizer must learn nothing of."""
 
     def __init__(
-        self, task: TaskConfig, history: History, grader_files: dict[str, bytes], progress: Progress, *, secret: bool
+        self, task: TaskConfig, history: History, grader_files: dict[str, bytes], session: Session, *, secret: bool
     ) -> None:
-        self._history = history
-        self._task, self._grader_files, self._progress, self.secret = task, grader_files, progress, secret
-        self.endpoints, self.budget = Endpoints(task.project.root, progress.note), Budget()
+        self._task, self._history, self._grader_files, self.secret = task, history, grader_files, secret
+        self._progress, self.endpoints = session.progress, Endpoints(task.project.root, session.progress.note)
+        self.budget = session.paying_for(Budget(max_cost=session.cost_left))
         self._judge = gate_judge(task, grader_files, self.endpoints)
-        self.judge_report: dict[str, Any] | None = None
+        self.judge_report: dict[str, float | None] | None = None
+        if self._judge:
+            self._check_cap(self._judge.route.endpoint, self._judge.route.settings)
 
-    def side_of(self, entry: Entry) -> Side:
-        """The version that an entry names, with its own model."""
-        task, version = self._task, self._history.version(entry)
+    def candidate(self, version: Version) -> Side:
+        return self._side(CANDIDATE, version, model_for_candidate(self._task, version))
+
+    def published(self, event: Runnable) -> Side:
+        """The version that an event names, with its own model."""
+        task, version = self._task, self._history.version(event)
         if (version.inputs, list(version.outputs)) != (task.policy.inputs, list(task.outputs)):
             raise InputError(f"The fields have changed. Run `holdgate baseline {task.name} --replace --reason ...`.")
-        name = f"version {entry.body['version']}" if entry.serves else "the shadow"
-        return Side(name, version, self.endpoints.get(model_for_published(task, version, entry.body["endpoint"])))
+        name = f"version {event.version}" if isinstance(event, Serving) else "the shadow"
+        return self._side(name, version, model_for_published(task, version, event.endpoint))
+
+    def _side(self, name: str, version: Version, model: ModelPolicy) -> Side:
+        side = Side(name, version, self.endpoints.get(model))
+        self._check_cap(side.endpoint, version.settings)
+        return side
+
+    def _check_cap(self, endpoint: Endpoint, settings: Request) -> None:
+        if self.budget.max_cost is not None:
+            require_bound(endpoint.most_cost(settings), endpoint.model.model)
 
     @asynccontextmanager
     async def runner(
@@ -74,7 +89,7 @@ class Bench:
                 self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
             executors, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
             for side in sides:
-                has_new_code = side.name == "the candidate" and side.version.code
+                has_new_code = side.name == CANDIDATE and side.version.code
                 trial = [row.inputs for row in task.rows("dev")] if has_new_code else []
                 means = Means(side.endpoint, lines[side].complete, crew, self.secret, trial)
                 executors[side] = await stack.enter_async_context(executor_for(side.version, means))
@@ -93,7 +108,7 @@ class Bench:
 
         try:
             if rows:
-                asyncio.run(mark())
+                wait_for(mark())
         except ProviderError as error:
             raise ProviderError(error.summary) from None  # the provider's own words may quote a row
         return [
@@ -126,4 +141,4 @@ def check_grader(task: TaskConfig, code: Mapping[str, bytes]) -> bool:
         async with crew_of(task.project) as crew, _checked_grader(task, code, crew) as grader:
             return grader.is_builtin
 
-    return asyncio.run(check())
+    return wait_for(check())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -62,10 +62,10 @@ def gate_judge(task: TaskConfig, grader_files: dict[str, bytes], endpoints: Endp
     return JudgeSetup.read(task, task.cases_file.with_name(JUDGE_FILE), grader_files.get(JUDGE_FILE), endpoints)
 
 
-async def examine(task: TaskConfig, judge: Judge, grader_files: dict[str, bytes]) -> dict[str, Any]:
+async def examine(task: TaskConfig, judge: Judge, grader_files: dict[str, bytes]) -> dict[str, float | None]:
     """Run the controls on dev rows and, if there are labelled answers, measure the judge against them."""
     samples = [row.answered(row.expected) for row in task.rows("dev")[:_CONTROL_ROWS]]
-    report: dict[str, Any] = {"worst_control": max((await judge.check(samples)).values())}
+    report: dict[str, float | None] = {"worst_control": max((await judge.check(samples)).values())}
     if JUDGE_LABELS in grader_files:
         path, columns = task.cases_file.with_name(JUDGE_LABELS), [*task.policy.inputs, *task.outputs, "score"]
         records = parse_json_lines(grader_files[JUDGE_LABELS], path, columns)

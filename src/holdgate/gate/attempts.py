@@ -7,77 +7,62 @@ the task all carry it on.
 
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 from holdgate import files
-from holdgate.artifact.version import Version
 from holdgate.errors import InputError
 from holdgate.heldout.cases import HeldOut
 from holdgate.results.verdict import Verdict
+from holdgate.store.events import Attempt, Decision, Promotion
 from holdgate.store.history import History, Recent
-from holdgate.store.log import Entry
-from holdgate.store.signer import Signer
+
+if TYPE_CHECKING:
+    from holdgate.heldout.sketch import Sketcher
 
 _ANSWERS_KEPT, _ANSWERS_TO_TELL = 64, 5
 
 
-def last_proved(history: History) -> Entry:
-    """The newest version that was a proved gain over the last such one, or else the first. It may not be served."""
-    proved, *later = history.published
-    for entry in later:
-        was_a_gain = entry.body.get("goal") == "better" and entry.body["over"] == proved.body["version"]
-        if entry.body.get("renews", was_a_gain):  # format 1 did not always say
-            proved = entry
-    return proved
-
-
 def running_totals(recent: Recent, heldout: HeldOut, control: str) -> tuple[int, int] | None:
-    """Uses and attempts from the end of the log alone, or None if that does not tell."""
-    last, promotion = recent.last("attempt"), recent.last("promote")
+    """Uses and attempts from the end of the task's own log alone, or None if that does not tell."""
+    last, promotion = recent.last(Attempt), recent.last(Promotion)
     if last is None:
         return 0, 0
-    if last.body["digests"]["heldout"] != heldout.digests["heldout"]:
+    renews = promotion.renews if promotion and promotion.position > last.position else False
+    if renews is None or last.digests["heldout"] != heldout.digests["heldout"]:
         return None
-    renews = promotion.body.get("renews") if promotion and promotion.position > last.position else False
-    if renews is None:
-        return None
-    return last.body["use"], max(0 if renews else last.body["attempt"], last.body["by_control"].get(control, 0))
+    return last.use, max(0 if renews else last.attempt, last.by_control.get(control, 0))
 
 
 class Ledger:
+    """A control is known by its behaviour, so that the same prompt in other bytes is the same control."""
+
     def __init__(self, history: History, heldout: HeldOut) -> None:
-        self._history, self._heldout = history, heldout
-        self._digest = heldout.digests["heldout"]
+        self._history, self._heldout, self._digest = history, heldout, heldout.digests["heldout"]
 
     @property
-    def uses(self) -> list[Entry]:
+    def uses(self) -> list[Attempt]:
         """Every attempt on a set that shares rows with this one, against any control and in any task."""
         return self._own_uses + self._uses_elsewhere
-
-    def attempts(self, control: str) -> int:
-        """The count so far. A control, known by its behaviour, never sees its own count fall."""
-        if not self._history.published:
-            return self._count_elsewhere
-        renewal = last_proved(self._history)
-        since = [entry.body["attempt"] for entry in self._own_uses if entry.position > renewal.position]
-        against = [entry.body["attempt"] for entry in self._own_uses if entry.body["behaviour"] == control]
-        return max([*since[-1:], *against, self._count_elsewhere])
 
     @property
     def uses_left(self) -> int:
         return max(0, self._heldout.task.policy.gate.max_uses - len(self.uses))
 
-    def stored(self, digests: dict[str, str]) -> Verdict | None:
-        return next((Verdict.load(entry.body) for entry in self._decided() if entry.body["digests"] == digests), None)
+    def attempts(self, control: str) -> int:
+        """The count so far. It never falls below what it once was against this control."""
+        renewal = self._history.state.last_proved
+        since = [each for each in self._own_uses if renewal and each.position > renewal.position]
+        against = [each for each in self._own_uses if each.behaviour == control]
+        return max((each.attempt for each in (*since[-1:], *against, *self._uses_elsewhere)), default=0)
 
-    def unfinished(self, digests: dict[str, str], control: Version) -> Entry | None:
+    def stored(self, digests: dict[str, str]) -> Verdict | None:
+        return next((each.verdict for each in self._decided if each.verdict.digests == digests), None)
+
+    def unfinished(self, candidate: str, control: str) -> Attempt | None:
         """An attempt for this candidate that was killed or invalid, and so has given nothing away."""
-        decided = {entry.body["reservation"] for entry in self._decided()}
-        wanted = digests["candidate"], control.behaviour
-        mine = (
-            each for each in self._own_uses if (each.body["digests"]["candidate"], each.body["behaviour"]) == wanted
-        )
-        return next((entry for entry in mine if entry.position not in decided), None)
+        decided = {each.reservation for each in self._decided}
+        mine = (each for each in self._own_uses if (each.digests["candidate"], each.behaviour) == (candidate, control))
+        return next((each for each in mine if each.position not in decided), None)
 
     def require_a_use(self) -> None:
         if not self.uses_left:
@@ -87,73 +72,62 @@ class Ledger:
                 f"Bring in fresh rows with `holdgate rotate {task} --data FILE`."
             )
 
-    def reserve(self, digests: dict[str, str], control: Version, signer: Signer) -> Entry:
-        attempts, number = self._history.of_kind("attempt"), 1 + self.attempts(control.behaviour)
-        by_control = {entry.body["behaviour"]: entry.body["attempt"] for entry in self._own_uses}
-        body: dict[str, Any] = {
-            "attempt": number,
-            "digests": digests,
-            "behaviour": control.behaviour,
-            # Running totals, so that `status` need not read the whole log. Nothing is decided by them.
-            "use": len(self.uses) + 1,
-            "by_control": by_control | {control.behaviour: number},
-            "kin": sorted(self._kin(attempts)),
-        }
-        if all(entry.body["digests"]["heldout"] != self._digest for entry in attempts):
-            body["sketch"] = self._sketcher.sketch()
-            body["answers"] = dict(islice(self._answers.items(), _ANSWERS_KEPT))
-        return self._history.append("attempt", body, signer)
+    def reserve(self, digests: dict[str, str], control: str) -> Attempt:
+        self.require_a_use()
+        number = 1 + self.attempts(control)
+        is_first = all(each.digests["heldout"] != self._digest for each in self._history.all(Attempt))
+        attempt = Attempt(
+            attempt=number,
+            digests=digests,
+            behaviour=control,
+            sketch=self._sketcher.sketch() if is_first else None,
+            answers=dict(islice(self._answers.items(), _ANSWERS_KEPT)) if is_first else None,
+            use=len(self.uses) + 1,
+            by_control={each.behaviour: each.attempt for each in self._own_uses} | {control: number},
+            kin=sorted(self._kin()),
+        )
+        return self._history.append(attempt)
 
     @property
-    def _own_uses(self) -> list[Entry]:
-        attempts = self._history.of_kind("attempt")
-        kin = self._kin(attempts)
-        return [entry for entry in attempts if entry.body["digests"]["heldout"] in kin]
+    def _decided(self) -> list[Decision]:
+        return [each for each in self._history.all(Decision) if each.verdict.verdict != "invalid"]
+
+    @property
+    def _own_uses(self) -> list[Attempt]:
+        kin = self._kin()
+        return [each for each in self._history.all(Attempt) if each.digests["heldout"] in kin]
+
+    def _kin(self) -> set[str]:
+        """The digests of this set and of the task's earlier ones that share rows with it."""
+        attempts = self._history.all(Attempt)
+        if attempts and attempts[-1].digests["heldout"] == self._digest:
+            return set(attempts[-1].kin)
+        return {self._digest, *(each.digests["heldout"] for each in attempts if self._shares_rows(each))}
 
     @cached_property
-    def _uses_elsewhere(self) -> list[Entry]:
+    def _uses_elsewhere(self) -> list[Attempt]:
         """Other tasks' attempts on these rows, unless they ask another question of them."""
         uses = []
-        for history in self._history.others():
-            attempts = history.of_kind("attempt")
-            kin = {
-                entry.body["digests"]["heldout"]
-                for entry in attempts
-                if "sketch" in entry.body
-                and self._sketcher.shares_rows_with(entry.body["sketch"])
-                and not self._has_other_answers(entry.body.get("answers", {}))
-            }
-            uses += [entry for entry in attempts if entry.body["digests"]["heldout"] in kin]
+        for attempts in (history.all(Attempt) for history in self._history.others()):
+            kin = {each.digests["heldout"] for each in attempts if self._shares_rows(each) and not self._differs(each)}
+            uses += [each for each in attempts if each.digests["heldout"] in kin]
         return uses
 
-    @property
-    def _count_elsewhere(self) -> int:
-        return max((entry.body["attempt"] for entry in self._uses_elsewhere), default=0)
+    def _shares_rows(self, attempt: Attempt) -> bool:
+        return attempt.sketch is not None and self._sketcher.shares_rows_with(attempt.sketch)
 
-    def _has_other_answers(self, theirs: dict[str, str]) -> bool:
-        same = [self._answers[row] == answer for row, answer in theirs.items() if row in self._answers]
+    def _differs(self, attempt: Attempt) -> bool:
+        same = [self._answers[row] == answer for row, answer in (attempt.answers or {}).items() if row in self._answers]
         return len(same) >= _ANSWERS_TO_TELL and 2 * sum(same) < len(same)
 
     @cached_property
     def _answers(self) -> dict[str, str]:
         """Short hashes of each row and of its right answer, whatever the columns are called."""
         rows = sorted(self._heldout.rows, key=lambda row: row.fingerprint)
-        return {row.fingerprint[:10]: files.digest_of([row.text, *row.expected.values()])[:4] for row in rows}
-
-    def _decided(self) -> list[Entry]:
-        return [entry for entry in self._history.of_kind("verdict") if entry.body["verdict"] != "invalid"]
-
-    def _kin(self, attempts: list[Entry]) -> set[str]:
-        """The digests of this set and of the earlier ones that share rows with it."""
-        if attempts and attempts[-1].body["digests"]["heldout"] == self._digest:
-            return set(attempts[-1].body["kin"])
-        sketches = {
-            entry.body["digests"]["heldout"]: entry.body["sketch"] for entry in attempts if "sketch" in entry.body
-        }
-        return {self._digest} | {name for name, sketch in sketches.items() if self._sketcher.shares_rows_with(sketch)}
+        return {row.fingerprint[:10]: files.digest_of([row.fingerprint, *row.expected.values()])[:4] for row in rows}
 
     @cached_property
-    def _sketcher(self) -> Any:
+    def _sketcher(self) -> "Sketcher":
         from holdgate.heldout.sketch import Sketcher  # numpy is too slow to import for every `status`
 
         return Sketcher(self._heldout.rows)

@@ -10,6 +10,7 @@ from holdgate.data.rows import Row
 from holdgate.execute.runner import Mark, Side
 from holdgate.models import catalog
 from holdgate.project.policy import GatePolicy
+from holdgate.results.changes import ChangedRow
 
 _LEAST_ROWS, _MOST_SLICES = 5, 24  # a smaller slice would be close to naming a row
 
@@ -47,14 +48,14 @@ def _parts(marks: Mapping[str, list[Mark]], rows: int) -> dict[str, dict[str, fl
     }
 
 
-def changed_rows(candidate: Side, control: Side, rows: Sequence[Row]) -> list[dict[str, Any]]:
+def changed_rows(candidate: Side, control: Side, rows: Sequence[Row]) -> list[ChangedRow]:
     """Each row that the two score differently. For dev rows only."""
-    return [
-        {"inputs": rows[index].inputs, "expected": rows[index].expected, "change": change}
-        | {name: side.marks[index][0].output for name, side in (("candidate", candidate), ("control", control))}
-        for index in sorted(candidate.marks.keys() & control.marks.keys())
-        if (change := _score(candidate, [index]) - _score(control, [index]))
-    ]
+    changed = []
+    for index in sorted(candidate.marks.keys() & control.marks.keys()):
+        if change := _score(candidate, [index]) - _score(control, [index]):
+            new, old = candidate.marks[index][0].output, control.marks[index][0].output
+            changed.append(ChangedRow(rows[index].inputs, rows[index].expected, change, new, old))
+    return changed
 
 
 def _score(side: Side, indices: Sequence[int]) -> float:

@@ -41,7 +41,7 @@ class Comparison:
             verdict = replace(verdict, proved_over=last_proved.version.digest)
         verdict = replace(verdict, rows_used=len(self._candidate.marks))
         if verdict.verdict != "pass" and self._runner.secret:
-            verdict = verdict.coarse()
+            verdict = _coarse(verdict)
         return self._with_hint(verdict) if verdict.verdict == "hold" and not verdict.rules else verdict
 
     async def _check_the_pass(
@@ -145,6 +145,25 @@ class Comparison:
         more_rows = _round_up(more * len(self._runner.rows) / design.total)
         hint = f"If its true gain is about {100 * gain:+.0f} points, {more_rows:,} more rows would probably settle it."
         return replace(hold, reason=f"{hold.reason} {hint}", more_rows=more_rows)
+
+
+def _coarse(verdict: Verdict) -> Verdict:
+    """Rounded to two or three times the figures' own noise, so that nobody can tune a candidate on a non-pass."""
+    assert verdict.delta is not None and verdict.interval
+    steps = next((each for each in (100, 50, 20, 10) if each <= 0.8 * math.sqrt(verdict.observations)), 5)
+    delta, (low, high) = round(verdict.delta * steps), verdict.interval
+    # Around the rounded gain: ends that were rounded by themselves would tell where in its step the gain lies.
+    reach = math.ceil(max(verdict.delta - low, high - verdict.delta) * steps + 0.5)
+    return Verdict(
+        verdict.verdict,
+        verdict.reason,
+        delta=delta / steps,
+        interval=(max(-1, (delta - reach) / steps), min(1, (delta + reach) / steps)),
+        confidence=verdict.confidence,
+        rows_used=verdict.rows_used,
+        observations=verdict.observations,
+        rules=verdict.rules,
+    )
 
 
 def _reason(decision: str, other: str, margin: float | None) -> str:

@@ -1,122 +1,99 @@
-"""What the real gate and its preview share: the two sides, the free checks, and one graded comparison."""
+"""What the real gate and its preview share: the versions that take part, and one graded comparison of them."""
 
-import asyncio
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from holdgate import files
-from holdgate.artifact.version import Texts, Version
+from holdgate.artifact.version import Version
+from holdgate.blocking import wait_for
 from holdgate.data.rows import Row
-from holdgate.data.split import families
 from holdgate.errors import InputError, ScorerError, UnavailableError
-from holdgate.execute.evaluator import Bench
+from holdgate.execute.evaluator import Evaluator
 from holdgate.execute.runner import Runner, Side
-from holdgate.execute.written import as_written
-from holdgate.gate.attempts import last_proved
 from holdgate.gate.comparison import Comparison
-from holdgate.gate.designs import design_for
+from holdgate.gate.designs import design_for, observations_in
 from holdgate.gate.guards import guards_for
 from holdgate.gate.pairing import Pairing
-from holdgate.models.choice import model_for_candidate
 from holdgate.models.reply import ProviderError
 from holdgate.project.layout import TaskConfig
-from holdgate.project.rules import TextRules
 from holdgate.results.verdict import Verdict
+from holdgate.store.events import Baseline, Promotion, Publication
 from holdgate.store.history import History
-from holdgate.store.log import Entry
+
+_SIZES_FILE = "differences.json"
 
 
-def opponents(task: TaskConfig, history: History) -> list[Entry]:
-    """The served version's entry and, for `no-worse`, those of earlier versions that nothing has beaten."""
-    entries = [history.numbered(history.require_served().body["version"])]
-    entry = entries[0]
-    while task.policy.gate.goal == "no-worse" and entry.kind != "baseline":
-        was_beaten, entry = entry.body.get("goal") == "better", history.numbered(entry.body["over"])
-        entries += [] if was_beaten else [entry]
-    return entries
+def opponents(task: TaskConfig, history: History) -> list[Publication]:
+    """The served version and, for `no-worse`, the earlier ones that nothing has beaten."""
+    found = [each := history.numbered(history.served.version)]
+    while task.policy.gate.goal == "no-worse" and each.over and not isinstance(each, Baseline):
+        was_beaten, each = isinstance(each, Promotion) and each.goal == "better", history.numbered(each.over)
+        if not was_beaten:
+            found.append(each)
+    return found
 
 
-def free_checks(
-    task: TaskConfig, candidate: Version, control: Version, visible: Sequence[Row], written: Texts | None = None
-) -> Verdict | None:
-    """A verdict that needs no call, if there is one."""
-    here = as_written(task)
-    rules = TextRules(here.with_texts(written) if written else here, control, task.policy.freedom, visible)
-    if breaches := rules.breaches(candidate):
-        reason = " ".join(f"The candidate breaks the rule `{each.rule}`: {each.message}." for each in breaches)
-        return Verdict("reject", f"{reason} No attempt was spent.", rules=[each.rule for each in breaches])
-    if candidate.behaviour == control.behaviour:
-        return Verdict("hold", "The candidate is the served prompt, so there is nothing to judge.", delta=0.0)
-    return None
-
-
-class Contest:
+class Experiment:
     """Making one checks all that can be checked without the grader. It calls and writes nothing."""
 
     def __init__(
-        self, task: TaskConfig, history: History, candidate: Version, rows: Sequence[Row], bench: Bench
+        self, task: TaskConfig, history: History, candidate: Version, rows: Sequence[Row], evaluator: Evaluator
     ) -> None:
-        self._task, self._rows, self._bench = task, rows, bench
-        control, *rivals = (bench.side_of(entry) for entry in opponents(task, history))
-        endpoint = bench.endpoints.get(model_for_candidate(task, candidate))
+        self._task, self._rows, self._evaluator = task, rows, evaluator
+        self.control, *rivals = map(evaluator.published, opponents(task, history))
+        self.candidate = evaluator.candidate(candidate)
         self._rivals = [each for each in rivals if each.version.behaviour != candidate.behaviour]
-        self.sides = [Side("the candidate", candidate, endpoint), control, *self._rivals]
-        self._guards = guards_for(task.policy.gate, rows, endpoint.price, strict=bench.secret)
-        self._last_proved = self._side_to_renew_against(history) if bench.secret else None
+        self._guards = guards_for(task.policy.gate, rows, self.candidate.endpoint.price, strict=evaluator.secret)
+        self._last_proved = self._side_to_renew_against(history.state.last_proved)
 
-    def _side_to_renew_against(self, history: History) -> Side | None:
-        if self._task.policy.gate.goal != "better":
+    def run(self, begin: Callable[[], int | Verdict]) -> Verdict:
+        """`begin` is called once all is ready and before any row is used. It gives the attempt's number."""
+        return wait_for(self._run(begin))
+
+    def _side_to_renew_against(self, last_proved: Publication | None) -> Side | None:
+        if last_proved is None or self._task.policy.gate.goal != "better" or not self._evaluator.secret:
             return None
         try:
-            side = self._bench.side_of(last_proved(history))
+            return self._evaluator.published(last_proved)
         except InputError:  # its model or its fields are gone, so only fresh rows can renew the count
             return None
-        if side.version.behaviour != self.sides[1].version.behaviour:
-            self.sides.append(side)
-        return side
-
-    def judge(self, begin: Callable[[], int | Verdict]) -> Verdict:
-        """`begin` is called once all is ready and before any row is used. It gives the attempt's number."""
-        return asyncio.run(self._run(begin))
 
     async def _run(self, begin: Callable[[], int | Verdict]) -> Verdict:
-        async with self._bench.runner("Gating", self.sides, self._rows, self._task.policy.gate.samples) as runner:
+        sides = [self.candidate, self.control, *self._rivals]
+        if self._last_proved and self._last_proved.version.behaviour != self.control.version.behaviour:
+            sides.append(self._last_proved)
+        async with self._evaluator.runner("Gating", sides, self._rows, self._task.policy.gate.samples) as runner:
             attempt = begin()
             if isinstance(attempt, Verdict):
                 return attempt
             try:
                 verdict = await self._compare(runner, attempt)
             except (UnavailableError, ScorerError) as error:
-                cause = error.summary if isinstance(error, ProviderError) and runner.secret else str(error)
-                hint = " `holdgate doctor` may show more." * (isinstance(error, ScorerError) and runner.secret)
-                verdict = Verdict("invalid", f"{cause.rstrip('.')}. Nothing was decided; gating again resumes.{hint}")
-        return replace(verdict, scorer=runner.grader.scorer, judge=self._bench.judge_report)
+                verdict = _invalid(error, secret=runner.secret)
+        return replace(verdict, scorer=runner.grader.scorer, judge=self._evaluator.judge_report)
 
     async def _compare(self, runner: Runner, attempt: int) -> Verdict:
-        task, (candidate, control, *_) = self._task, self.sides
-        others = task.visible_rows() if runner.secret else task.rows("train")
-        observations = families(self._rows, others)
-        design = design_for(task.policy, self._rows, attempt, len(observations), is_builtin=runner.grader.is_builtin)
-        comparison = Comparison(Pairing(runner, candidate, control, observations, design), task.policy.gate)
+        task = self._task
+        observations = observations_in(task, self._rows)
+        design = design_for(task.policy, self._rows, observations, attempt, is_builtin=runner.grader.is_builtin)
+        comparison = Comparison(Pairing(runner, self.candidate, self.control, observations, design), task.policy.gate)
         verdict = await comparison.verdict(self._guards, self._rivals, self._last_proved)
-        _record_sizes(self._task, Counter(round(abs(each), 3) for each in comparison.differences.tolist()))
+        sizes = recorded_sizes(task) + Counter(round(abs(each), 3) for each in comparison.differences.tolist())
+        files.write(task.workspace / _SIZES_FILE, json.dumps({"format": 1, "sizes": sorted(sizes.items())}).encode())
         return verdict
 
 
-def _sizes_file(task: TaskConfig) -> Path:
-    return task.workspace / "differences.json"
+def _invalid(error: UnavailableError | ScorerError, *, secret: bool) -> Verdict:
+    cause = error.summary if isinstance(error, ProviderError) and secret else str(error)
+    reason = f"{cause.rstrip('.')}. Nothing was decided; gating again resumes."
+    if secret and isinstance(error, ScorerError):
+        reason += " `holdgate doctor` may show more."
+    return Verdict("invalid", reason)
 
 
 def recorded_sizes(task: TaskConfig) -> Counter[float]:
     """How large the differences between two prompts have been. With no row and no sign, they give nothing away."""
-    path = _sizes_file(task)
+    path = task.workspace / _SIZES_FILE
     return Counter(dict(json.loads(files.read_text(path))["sizes"]) if path.exists() else {})
-
-
-def _record_sizes(task: TaskConfig, sizes: Counter[float]) -> None:
-    files.write(
-        _sizes_file(task), json.dumps({"format": 1, "sizes": sorted((recorded_sizes(task) + sizes).items())}).encode()
-    )

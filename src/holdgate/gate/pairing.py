@@ -9,12 +9,11 @@ import numpy as np
 
 from holdgate import files
 from holdgate.execute.runner import Runner, Side
+from holdgate.gate.designs import Observations
 from holdgate.models.reply import ProviderError
 from holdgate.stats.betting import Differences
 from holdgate.stats.design import Design
 from holdgate.stats.sequential import PairedTest, decide
-
-Observations = Sequence[Sequence[int]]  # each holds the rows that count as one
 
 _SPOT_CHECKS = 6
 _DRIFT = 1 / 3  # the share of a gain that may be down to the control's older replies

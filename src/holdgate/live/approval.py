@@ -1,46 +1,33 @@
-"""The question that an unattended cycle puts to people, and `approve` and `decline`."""
-
-from typing import Any
+"""`approve` and `decline`: a person's answer to the question that an unattended cycle puts."""
 
 from holdgate import files
 from holdgate.errors import InputError
 from holdgate.project.layout import RULES_FILE, TaskConfig
-from holdgate.store.history import History
-from holdgate.store.log import Entry
+from holdgate.results.live import Approved, Declined
+from holdgate.store.events import Approval, Decline, Naming
 
 
-def open_question(history: History) -> Entry | None:
-    """It lapses when it is declined, when its shadow ends, and when what is served changes."""
-    return history.newest("question", unless_after=("decline", "shadow-ended"))
-
-
-def is_approved(history: History, digest: str) -> bool:
-    approval = history.newest("approval", unless_after=("decline",))
-    return approval is not None and approval.body["digest"] == digest
-
-
-def approve(task: TaskConfig, digest: str | None) -> dict[str, Any]:
+def approve(task: TaskConfig, digest: str | None) -> Approved:
     """Signed with the person's own key, for one candidate. With `digest`, only for the one that they were shown."""
     history = task.history()
-    waiting = _waiting(history, open_question(history), digest)
-    entry = history.append("approval", {"digest": waiting}, history.signer("approve"))
-    return {"task": task.name, "digest": waiting, "by": entry.signer}
+    approval = history.append(Approval(digest=_waiting(task, history.state.question, digest)))
+    return Approved(task.name, approval.digest, approval.signer)
 
 
-def decline(task: TaskConfig, digest: str | None, reason: str) -> dict[str, Any]:
+def decline(task: TaskConfig, digest: str | None, reason: str) -> Declined:
     """The reason becomes a standing rule that later reflections are given."""
     rule, history, path = " ".join(reason.split()), task.history(), task.file(RULES_FILE)
     if not rule:
         raise InputError("A decline needs a --reason, which later compiles are given.")
-    waiting, signer = _waiting(history, open_question(history) or history.shadow, digest), history.signer("approve")
+    waiting = _waiting(task, history.state.question or history.state.shadow, digest)
+    history.signer_for(Decline)
     files.write(path, "".join(f"{each}\n" for each in dict.fromkeys([*task.standing_rules(), rule])).encode())
-    entry = history.append("decline", {"digest": waiting, "reason": rule}, signer)
-    return {"task": task.name, "digest": waiting, "by": entry.signer, "rules": path}
+    return Declined(task.name, waiting, history.append(Decline(digest=waiting, reason=rule)).signer, path)
 
 
-def _waiting(history: History, entry: Entry | None, digest: str | None) -> str:
-    if entry is None:
-        raise InputError(f"No candidate of {history.task} is waiting for an answer.")
-    if digest and not entry.body["digest"].startswith(digest):
-        raise InputError(f"The candidate that is waiting is {entry.body['digest'][:12]}, not {digest}.")
-    return str(entry.body["digest"])
+def _waiting(task: TaskConfig, event: Naming | None, digest: str | None) -> str:
+    if event is None:
+        raise InputError(f"No candidate of {task.name} is waiting for an answer.")
+    if digest and not event.digest.startswith(digest):
+        raise InputError(f"The candidate that is waiting is {event.digest[:12]}, not {digest}.")
+    return event.digest

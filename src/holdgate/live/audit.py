@@ -1,19 +1,19 @@
 """Grades the improver itself: do its promotions hold up later more often than coin tosses would?"""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from holdgate.live.evidence import Evidence
+from holdgate.publish.evidence import Evidence
+from holdgate.results.live import Audit
+from holdgate.store.events import Promotion, Rollback
 from holdgate.store.history import History
-from holdgate.store.log import Entry
 
 CHANCE, HOPED = 0.25, 0.75  # of being ahead in two windows, for a promotion that is no better and for a real one
 ODDS, ENOUGH, LEAST_IN_A_WINDOW = 20, 12, 20
 
 
-def audit(histories: list[History]) -> dict[str, Any]:
+def audit(histories: list[History]) -> Audit:
     """`real` needs two things: promotions that mostly held, and a test that is valid however often it is asked."""
     promotions = [(history, entry) for history in histories for entry in _promotions(history)]
     results = [result for history, entry in promotions if (result := _held(history, entry)) is not None]
@@ -23,17 +23,11 @@ def audit(histories: list[History]) -> dict[str, Any]:
         answer = "real" if _log_odds_of_a_gain(histories) >= math.log(ODDS) else "accruing"
     else:
         answer = "no better than chance" if odds <= 1 / ODDS or len(results) >= ENOUGH else "accruing"
-    return {
-        "answer": answer,
-        "promotions": len(promotions),
-        "judged": len(results),
-        "held": held,
-        "by_chance": CHANCE * len(results),
-    }
+    return Audit(answer, len(promotions), len(results), held, CHANCE * len(results))
 
 
-def _promotions(history: History) -> list[Entry]:
-    return [entry for entry in history.of_kind("promote") if entry.body["goal"] == "better"]
+def _promotions(history: History) -> list[Promotion]:
+    return [each for each in history.all(Promotion) if each.goal == "better"]
 
 
 def _log_odds_of_a_gain(histories: list[History]) -> float:
@@ -50,9 +44,9 @@ def _log_odds_of_a_gain(histories: list[History]) -> float:
     return float(np.logaddexp.reduce(by_task)) - math.log(len(by_task))
 
 
-def _held(history: History, promotion: Entry) -> bool | None:
+def _held(history: History, promotion: Promotion) -> bool | None:
     """Whether it was ahead of its control in both halves of its watched periods. None while those are too thin."""
-    if any(entry.body.get("undoes") == promotion.position for entry in history.of_kind("rollback")):
+    if any(each.undoes == promotion.position for each in history.all(Rollback)):
         return False
     periods = [
         totals

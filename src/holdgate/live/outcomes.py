@@ -9,17 +9,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, Literal
 
 from holdgate import clock, files
 from holdgate.artifact.outputs import as_text, is_blank
 from holdgate.client.outcomes import FORMAT, RETENTION_FILE, Kind, Line, Outcomes, append_to, lines_of
 from holdgate.data.rows import Row
-from holdgate.data.table import Record
+from holdgate.data.table import Record, Table, name_of
 from holdgate.errors import InputError
 from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.project.policy import OutcomesPolicy
+from holdgate.results.live import TakenIn
 
 Use = Literal["training", "evidence"]
 _TIME_COLUMNS = ("time", "timestamp")
@@ -139,12 +139,12 @@ class Book:
         with self._readable():
             return list(lines_of(path)) if path.exists() else []
 
-    def take_in(self, data: Path, kind: Kind) -> dict[str, Any]:
+    def take_in(self, data: Table, kind: Kind) -> TakenIn:
         """A row's id comes from its content, so a file that is given twice counts once."""
         fields = self._task.fields
         records = fields.take_in(data)
         if missing := [name for name in fields.required if not any(name in record.cells for record in records)]:
-            raise InputError(f"{data}: no row has the field {missing[0]!r}.")
+            raise InputError(f"{name_of(data)}: no row has the field {missing[0]!r}.")
         known, lines, places = {(outcome.id, outcome.kind) for outcome in self.outcomes}, {}, {}
         for record in records:
             line = self._line(record, kind)
@@ -159,9 +159,9 @@ class Book:
                 fields.rows([Record(places[line["id"]], line["inputs"] | line["expected"])])
             except InputError as error:
                 faults.append(str(error))
-        counts = {each: sum(line["kind"] == each for line in new) for each in ("sampled", "correction")}
-        unusable = {"unusable": len(faults), "first_unusable": next(iter(faults), None)}
-        return {**counts, "repeated": len(records) - len(new), **unusable}
+        sampled = sum(line["kind"] == "sampled" for line in new)
+        counts = sampled, len(new) - sampled, len(records) - len(new), len(faults)
+        return TakenIn(self._task.name, *counts, next(iter(faults), None))
 
     def _line(self, record: Record, kind: Kind) -> Line:
         fields = self._task.fields

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Sequence
 
 from holdgate.live.outcomes import Outcome
-from holdgate.store.log import Entry
+from holdgate.store.events import OutcomesRead
 
 
 class Reading:
-    """Release 0.1 kept only an arrival time, `read_to`. It no longer moves, and whatever is older stays read."""
+    """The first release kept only an arrival time, `read_to`. Whatever is older than that stays read."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self.read_to: str = entries[-1].body["read_to"] if entries else ""
-        self._keys = {key for entry in entries for key in entry.body.get("read", "").split()}
+    def __init__(self, events: Sequence[OutcomesRead]) -> None:
+        self._read_to = max((event.read_to for event in events), default="")
+        self._keys = {key for event in events for key in event.read.split()}
 
     def has_had(self, outcome: Outcome) -> bool:
-        return outcome.received <= self.read_to or outcome.key in self._keys
+        return outcome.received <= self._read_to or outcome.key in self._keys
 
 
 def keys_of(outcomes: Iterable[Outcome]) -> str:

@@ -10,7 +10,7 @@ from holdgate.data.rows import Row
 from holdgate.data.split import families
 from holdgate.live.outcomes import Book, Outcome
 from holdgate.live.reading import Reading
-from holdgate.store.log import Entry
+from holdgate.store.events import Event, Publication, Serving
 
 _CLOCK_SKEW = timedelta(minutes=5)
 _FEW_ANSWERS = 20
@@ -26,7 +26,7 @@ class Observation:
 
 
 def new_observations(
-    book: Book, subject: Entry, served: Entry, reading: Reading, visible: Sequence[Row]
+    book: Book, subject: Event, served: Serving, reading: Reading, visible: Sequence[Row]
 ) -> list[Observation]:
     """Corrections are no evidence, since people correct only what the served version got wrong."""
     later = [each for each in book.outcomes if each.kind == "sampled" and _is_later(each, subject, served)]
@@ -47,16 +47,16 @@ def new_observations(
     return sorted(found, key=lambda observation: observation.outcome.key)
 
 
-def _is_later(outcome: Outcome, subject: Entry, served: Entry) -> bool:
+def _is_later(outcome: Outcome, subject: Event, served: Serving) -> bool:
     """An app's clock may be behind, so the version that it was serving is asked first."""
-    if outcome.version != served.body["version"]:
+    if outcome.version != served.version:
         return min(outcome.at, outcome.received) > subject.at
-    if subject.kind not in ("shadow", "rollback"):
+    if isinstance(subject, Publication):
         return True  # the version did not exist before
     return datetime.fromisoformat(outcome.at) > datetime.fromisoformat(subject.at) - _CLOCK_SKEW
 
 
-def period_of(stamp: str, subject: Entry, hours: float) -> int:
+def period_of(stamp: str, subject: Event, hours: float) -> int:
     """A clock that is wrong makes no period before the first, or after the present one."""
     elapsed = min(datetime.fromisoformat(stamp), clock.now()) - datetime.fromisoformat(subject.at)
     return max(0, int(elapsed.total_seconds() // (3600 * hours)))

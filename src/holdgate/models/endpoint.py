@@ -14,7 +14,7 @@ import aiohttp
 
 from holdgate.artifact.calls import is_openai_compatible
 from holdgate.models import catalog
-from holdgate.models.budget import Budget
+from holdgate.models.budget import Budget, require_bound
 from holdgate.models.embedded import weights
 from holdgate.models.embedded.server import running
 from holdgate.models.keys import OPENAI, Destination, secrets
@@ -89,7 +89,7 @@ class Endpoint:
             try:
                 async with self._slots, aclosing(self.connect().stream(request)) as chunks:
                     await self._keep_pace()
-                    budget.usage.calls += 1
+                    budget.calls += 1
                     while chunk := await self._in_time(anext(chunks, b"")):
                         has_begun = True
                         yield chunk
@@ -103,7 +103,7 @@ class Endpoint:
     async def _try(self, request: dict[str, Any], budget: Budget) -> Reply:
         transport = self.connect()
         await self._keep_pace()
-        held = (self.most_cost(request) or 0.0) if budget.max_cost else 0.0
+        held = 0.0 if budget.max_cost is None else require_bound(self.most_cost(request), self.model.model)
         await budget.take(held)
         charge, started = held, time.monotonic()  # a call that is never answered may still be billed in full
         try:

@@ -23,7 +23,7 @@ class Caching:
 
 
 class Gateway:
-    def __init__(self, cache: ReplyCache, caching: Caching, budget: Budget, on_reply: Callable[[], None]) -> None:
+    def __init__(self, cache: ReplyCache, caching: Caching, budget: Budget, on_reply: Callable[[], object]) -> None:
         self.budget = budget
         self._cache, self._caching, self._on_reply = cache, caching, on_reply
         self._models: dict[str, str] = {}  # the one that each endpoint has reported in this run
@@ -113,7 +113,7 @@ class Gateway:
 
 @asynccontextmanager
 async def open_gateway(
-    endpoints: Endpoints, caching: Caching, budget: Budget, on_reply: Callable[[], None]
+    endpoints: Endpoints, caching: Caching, budget: Budget, on_reply: Callable[[], object]
 ) -> AsyncIterator[Gateway]:
     async with endpoints.resources:
         with closing(ReplyCache(caching.file, caching.max_age)) as cache:

@@ -30,11 +30,15 @@ class ProjectConfig:
     policy: Policy
 
     @classmethod
-    def find(cls, start: Path) -> Self:
+    def read(cls, root: Path) -> Self:
+        return cls(root, read_policy(Document.read(root / POLICY_FILE)))
+
+    @staticmethod
+    def root_above(start: Path) -> Path:
         start = start.resolve()
         for folder in (start, *start.parents):
             if (folder / POLICY_FILE).exists():
-                return cls(folder, read_policy(Document.read(folder / POLICY_FILE)))
+                return folder
         raise InputError(f"No {POLICY_FILE} in {start} or above it. Run `holdgate init` to start a project.")
 
     def task(self, name: str) -> "TaskConfig":

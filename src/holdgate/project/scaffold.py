@@ -8,6 +8,8 @@ from holdgate import files
 from holdgate.errors import InputError
 from holdgate.project import github_files
 from holdgate.project.layout import POLICY_FILE
+from holdgate.project.policy import read_policy
+from holdgate.project.strict_yaml import Document
 from holdgate.store.trust import Trust
 
 _TEMPLATES = {
@@ -18,13 +20,17 @@ _TEMPLATES = {
 _IGNORED = [".holdgate/", "mlflow.db", "mlruns/", "/outcomes/", "__pycache__/", ".*.tmp"]
 
 
-def init(root: Path) -> list[str]:
-    """Write what is missing, and name it. Files that are there already are kept."""
+def init(root: Path, model: dict[str, str]) -> list[str]:
+    """Write what is missing, and name it. Files that are there already are kept. `model` is the default entry."""
     if (root / POLICY_FILE).exists():
         raise InputError(f"{root / POLICY_FILE} already exists, so this is a project already.")
     templates = package_files("holdgate") / "templates"
     contents = {"holdgate.pub": Trust().data, "compile/.gitkeep": b"", "artifacts/.gitkeep": b""}
     contents |= {name: (templates / template).read_bytes() for name, template in _TEMPLATES.items()}
+    if model:
+        policy = Document(root / POLICY_FILE, contents[POLICY_FILE].decode()).with_item("models", "default", model)
+        read_policy(Document(root / POLICY_FILE, policy))
+        contents[POLICY_FILE] = policy.encode()
     contents = {name: data for name, data in contents.items() if not (root / name).exists()}
 
     ignore = root / ".gitignore"

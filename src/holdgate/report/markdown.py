@@ -1,9 +1,10 @@
-"""A summary as Markdown, for a pull request's comment and a job's summary."""
+"""A gate's result as Markdown, for a pull request's comment and a job's summary."""
 
 import re
 from collections.abc import Sequence
 
-from holdgate.report.summary import Summary
+from holdgate.report.summary import facts_of, headline, slices_of
+from holdgate.results.changes import Gated
 
 MAX_DIFF = 12_000  # GitHub takes 65,536 characters in a comment
 MAX_SLICES = 250  # room for every label
@@ -25,20 +26,19 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def section(summary: Summary, next_step: str = "", room: int = MAX_DIFF) -> str:
+def section(result: Gated, next_step: str = "", room: int = MAX_DIFF) -> str:
     parts = [
-        f"### {text(summary.task)}: {summary.headline}",
-        text(summary.verdict.reason),
-        _table(["", ""], list(summary.facts.items())),
+        f"### {text(result.task)}: {headline(result)}",
+        text(result.reason),
+        _table(["", ""], list(facts_of(result).items())),
     ]
-    if summary.slices:
-        slices = _table(["Slice", "Rows", "Served", "Candidate"], summary.slices[:MAX_SLICES])
+    if slices_of(result):
+        slices = _table(["Slice", "Rows", "Served", "Candidate"], slices_of(result)[:MAX_SLICES])
         parts.append(f"<details><summary>Slices</summary>\n\n{slices}\n\n</details>")
-    if summary.diff:
+    if result.diff:
         # A reviewer must know when there is more than they can see.
-        cut = f"\n\n**The diff is cut after {room:,} of {len(summary.diff):,} characters.** " * (
-            len(summary.diff) > room
-        )
-        shown = block(re.sub("`{9,}", "`" * 8 + "\u200b", summary.diff[:room]), "diff")
+        is_cut = len(result.diff) > room
+        cut = f"\n\n**The diff is cut after {room:,} of {len(result.diff):,} characters.** " if is_cut else ""
+        shown = block(re.sub("`{9,}", "`" * 8 + "\u200b", result.diff[:room]), "diff")
         parts.append(f"<details open><summary>What would be served</summary>\n\n{shown}{cut}\n\n</details>")
     return "\n\n".join([*parts, *([f"**Next:** {next_step}"] if next_step else [])])

@@ -13,7 +13,9 @@ from typing import Any
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
 from mlflow.tracking import MlflowClient
+from pydantic import TypeAdapter
 
+from holdgate.report.summary import Page
 from holdgate.store.git import without_password
 
 Record = dict[str, Any]
@@ -33,13 +35,10 @@ def _log_run(client: Any, run: Record, tags: dict[str, str]) -> None:
     client.log_batch(identifier, metrics[:900], [Param(name, str(value)) for name, value in run["params"].items()])
     for name, text in run["texts"].items():
         client.log_text(identifier, text, name)
-    if parts := run["page"]:
-        from holdgate.report.page import page  # only a gate pays for loading matplotlib
-        from holdgate.report.summary import Summary
+    if run["page"]:
+        from holdgate.report.page import render  # only a gate pays for loading matplotlib
 
-        client.log_text(
-            identifier, page(Summary(**parts["summary"]), parts["drafts"], parts["versions"]), "report.html"
-        )
+        client.log_text(identifier, render(TypeAdapter(Page).validate_python(run["page"])), "report.html")
     for child in run["children"]:
         _log_run(client, child, tags | {"mlflow.parentRunId": identifier})
     client.set_terminated(identifier)

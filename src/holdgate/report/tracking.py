@@ -8,13 +8,13 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from time import time
-from typing import Any
+
+from holdgate.report.summary import Page
 
 PATIENCE = 60
 _QUIET = {
@@ -34,7 +34,7 @@ class Run:
     series: Mapping[str, Sequence[tuple[int, float]]] = field(default_factory=dict)
     texts: Mapping[str, str] = field(default_factory=dict)  # files, since MLflow cuts long params
     children: Sequence["Run"] = ()
-    page: dict[str, Any] | None = None  # what report.html is made from
+    page: Page | None = None  # what report.html is made from
     started: float = field(default_factory=time)
 
 
@@ -48,28 +48,32 @@ class Served:
     template: list[dict[str, str]]
 
 
-_pending: ContextVar[list[Run | Served] | None] = ContextVar("pending", default=None)
+class Tracker:
+    """Records are sent when it is closed, so that a command loads MLflow once."""
 
+    def __init__(self, root: Path, is_on: bool, warn: Callable[[str], None]) -> None:
+        self._root, self.is_on, self._warn = root, is_on, warn
+        self._records: list[Run | Served] = []
+        self._helper: subprocess.Popen[bytes] | None = None
 
-@contextmanager
-def recorder(root: Path, enabled: bool, warn: Callable[[str], None]) -> Iterator[Callable[[Run | Served], None]]:
-    """Records are sent when the outermost recorder closes, so that a command loads MLflow once."""
-    if (outer := _pending.get()) is not None or not enabled:
-        yield (outer if outer is not None else []).append
-        return
-    records: list[Run | Served] = []
-    command = [sys.executable, "-I", "-m", "holdgate.report.mlflow_helper", str(root)]
-    environment = _QUIET | {name: value for name, value in os.environ.items() if not name.startswith("HOLDGATE_")}
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    token = _pending.set(records)
-    with subprocess.Popen(command, env=environment, **pipes) as helper:
-        try:
-            yield records.append
-        finally:
-            _pending.reset(token)
-            if records and (cause := _send(helper, records)):
-                warn(f"MLflow did not record this run: {cause}")
-            helper.kill()
+    def start(self) -> None:
+        if self.is_on and self._helper is None:
+            command = [sys.executable, "-I", "-m", "holdgate.report.mlflow_helper", str(self._root)]
+            environment = _QUIET | {name: each for name, each in os.environ.items() if not name.startswith("HOLDGATE_")}
+            self._helper = subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+
+    def add(self, record: Run | Served) -> None:
+        self.start()
+        self._records.append(record)
+
+    def close(self) -> None:
+        if self._helper:
+            with self._helper:
+                try:
+                    if self._records and (cause := _send(self._helper, self._records)):
+                        self._warn(f"MLflow did not record this run: {cause}")
+                finally:
+                    self._helper.kill()
 
 
 def _send(helper: "subprocess.Popen[bytes]", records: list[Run | Served]) -> str | None:

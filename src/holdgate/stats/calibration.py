@@ -1,10 +1,11 @@
 """How often a design would pass candidates of known worth, on scores like a task's own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from holdgate.results.inspection import Rates
 from holdgate.stats.betting import Differences
 from holdgate.stats.design import Design, level_for
 from holdgate.stats.sequential import PairedTest
@@ -12,15 +13,6 @@ from holdgate.stats.sequential import PairedTest
 GAINS = (0.02, 0.05, 0.10)
 TRIES = 20
 _AT_ONCE = 1000
-
-
-@dataclass(frozen=True)
-class Rates:
-    gain: float
-    tries: int
-    gate: float  # the chance that one of the tries passes
-    any_higher_score: float
-    rows_used: float  # the share of the rows that a try reads
 
 
 def _distribution(sizes: Mapping[float, int], gain: float) -> tuple[Differences, Differences]:

@@ -1,4 +1,4 @@
-"""A task's whole verified log as the pipeline sees it, and the one way to extend it."""
+"""A task's verified log as the owner's commands see it, and the one way to extend it."""
 
 import json
 import os
@@ -6,20 +6,23 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from holdgate import clock, files
 from holdgate.artifact.version import Version
 from holdgate.errors import ConflictError, InputError, IntegrityError
 from holdgate.store.backends import Store
 from holdgate.store.envelope import seal
+from holdgate.store.events import KINDS, Event, Naming, Publication, Serving, event_of
 from holdgate.store.folder import Folder
-from holdgate.store.log import FORMAT, SERVING, TASK_NAME, Entry, Log, entry_file, version_file
+from holdgate.store.log import FORMAT, TASK_NAME, Log, entry_file, version_file
 from holdgate.store.signer import Signer, trusted_signer
+from holdgate.store.state import after, fold
 from holdgate.store.trust import Trust
 
 _WRITE_TRIES, _RECENT = 20, 20
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
+Kind = TypeVar("Kind", bound=Event)
 
 
 class Recent:
@@ -41,6 +44,14 @@ class Recent:
                     f"Restore {self.store}/{self.task} or, if that was meant, delete {self._bookmark}."
                 )
 
+    def last(self, shape: type[Kind]) -> Kind | None:
+        latest = self.entries[-1].latest if self.entries else {}
+        position = max(latest.get(name, 0) for name, kind in KINDS.items() if issubclass(kind, shape))
+        return cast(Kind, event_of(next(self.log.newest_first(position)))) if position else None
+
+    def version(self, event: Naming) -> Version:
+        return self.log.version(event.digest)
+
     def _read(self) -> None:
         self.entries = list(islice(self.log.newest_first(), _RECENT))[::-1]
 
@@ -49,25 +60,29 @@ class Recent:
         store = "" if isinstance(self.store, Folder) else str(self.store)  # a folder moves with its project
         return self._bookmarks / f"last-entry-{files.digest_of([self.log.trust.project, store])[:12]}"
 
-    def last(self, *kinds: str) -> Entry | None:
-        if found := next((entry for entry in reversed(self.entries) if entry.kind in kinds), None):
-            return found
-        position = max((self.entries[-1].latest.get(kind, 0) for kind in kinds), default=0) if self.entries else 0
-        return next(self.log.newest_first(position), None)
-
-    @property
-    def served(self) -> Entry | None:
-        return self.last(*SERVING)
-
 
 class History(Recent):
-    """The whole log, verified."""
+    """The whole log, verified, and the state that follows from it."""
 
     def _read(self) -> None:
         self.entries = list(self.log.newest_first())[::-1]
+        self.events = [event_of(entry) for entry in self.entries]
+        self.state = fold(self.events)
 
-    def last(self, *kinds: str) -> Entry | None:
-        return next((entry for entry in reversed(self.entries) if entry.kind in kinds), None)
+    def all(self, shape: type[Kind]) -> list[Kind]:
+        return [event for event in self.events if isinstance(event, shape)]
+
+    @property
+    def served(self) -> Serving:
+        """Raises if nothing is. To ask, see `state.served`."""
+        if self.state.served is None:
+            raise InputError(f"Nothing is served for {self.task} yet. Run `holdgate baseline {self.task}`.")
+        return self.state.served
+
+    def numbered(self, number: int) -> Publication:
+        if not 1 <= number <= len(self.state.versions):
+            raise InputError(f"{self.task} has no version {number}; it has {len(self.state.versions)} so far.")
+        return self.state.versions[number - 1]
 
     def others(self) -> Iterator["History"]:
         """The store's other tasks, also those that policy no longer lists. One that is damaged stops only itself."""
@@ -76,46 +91,13 @@ class History(Recent):
                 with suppress(IntegrityError):
                     yield History(self.store, task, self._trust_file, self._bookmarks.with_name(task))
 
-    def newest(self, kind: str, unless_after: tuple[str, ...]) -> Entry | None:
-        """The newest entry of a kind, unless one of those, or a change of what is served, has come since."""
-        entry = self.last(kind, *unless_after, *SERVING)
-        return entry if entry and entry.kind == kind else None
-
-    @property
-    def shadow(self) -> Entry | None:
-        return self.newest("shadow", unless_after=("shadow-ended", "decline"))
-
-    def of_kind(self, kind: str) -> list[Entry]:
-        return [entry for entry in self.entries if entry.kind == kind]
-
-    def require_served(self) -> Entry:
-        if self.served is None:
-            raise InputError(f"Nothing is served for {self.task} yet. Run `holdgate baseline {self.task}`.")
-        return self.served
-
-    @property
-    def published(self) -> list[Entry]:
-        """The entries that made versions 1, 2, and so on."""
-        return [entry for entry in self.entries if entry.serves and entry.kind != "rollback"]
-
-    def numbered(self, number: int) -> Entry:
-        if not 1 <= number <= len(self.published):
-            raise InputError(f"{self.task} has no version {number}; it has {len(self.published)} so far.")
-        return self.published[number - 1]
-
-    def version(self, entry: Entry) -> Version:
-        return self.log.version(entry.body["digest"])
-
-    def signer(self, *roles: str) -> Signer:
-        signer = trusted_signer(self._trust_file, *roles)
+    def signer_for(self, *kinds: type[Event]) -> Signer:
+        """The user's key, if it may write such events. Asking first saves work that could not be recorded."""
+        signer = trusted_signer(self._trust_file, *(role for kind in kinds for role in kind.roles))
         self.log = Log(self.store, self.task, Trust.read(self._trust_file))
         return signer
 
-    def put(self, version: Version) -> None:
-        self.store.create(version_file(self.task, version.digest), version.data)
-        self.log.version(version.digest)  # a file already under that name must be the same bytes
-
-    def retrying(self, step: Callable[[], Result]) -> Result:
+    def retrying(self, step: Callable[[], Outcome]) -> Outcome:
         """Others may write meanwhile, so a step that loses the race reads the log and decides again."""
         for _ in range(_WRITE_TRIES):
             try:
@@ -124,9 +106,12 @@ class History(Recent):
                 self.reload()
         return step()
 
-    def append(self, kind: str, body: dict[str, Any], signer: Signer) -> Entry:
-        """Write the next entry. Raises ConflictError if the log has grown since it was read."""
-        position = len(self.entries) + 1
+    def append(self, event: Kind, version: Version | None = None) -> Kind:
+        """Write the next entry, after the version that it names. Raises ConflictError if the log has grown."""
+        signer, position = self.signer_for(type(event)), len(self.entries) + 1
+        if version:
+            self.store.create(version_file(self.task, version.digest), version.data)
+            self.log.version(version.digest)  # a file already under that name must be the same bytes
         record = {
             "format": FORMAT,
             "task": self.task,
@@ -134,16 +119,18 @@ class History(Recent):
             "previous": self.entries[-1].digest if self.entries else "",
             "at": clock.stamp(),
             "nonce": os.urandom(8).hex(),
-            "kind": kind,
-            "latest": (self.entries[-1].latest if self.entries else {}) | {kind: position},
-            "body": body,
+            "kind": event.kind,
+            "must_understand": event.must_understand,
+            "latest": (self.entries[-1].latest if self.entries else {}) | {event.kind: position},
+            "body": event.body,
         }
         sealed = seal(json.dumps(record, allow_nan=False).encode(), signer.key)
         name = entry_file(self.task, position)
         # The same bytes can only be this very write, retried after its answer was lost.
         if not self.store.create(name, sealed) and self.store.read(name) != sealed:
             raise ConflictError(f"Someone else wrote to the log of {self.task} first. Run the command again.")
-        entry = next(self.log.newest_first(position))
-        self.entries.append(entry)
-        files.write(self._bookmark, f"{position} {entry.digest}".encode())
-        return entry
+        self.entries.append(next(self.log.newest_first(position)))
+        self.events.append(written := event_of(self.entries[-1]))
+        self.state = after(self.state, written)
+        files.write(self._bookmark, f"{position} {self.entries[-1].digest}".encode())
+        return cast(Kind, written)

@@ -1,7 +1,7 @@
 """Reads a task's log, and makes every decision about what in it to believe.
 
 An entry is believed only if:
-- a listed key signed it, and that key has the role for its kind;
+- a listed key signed it and, if it sets the served version, has the role for that (`events` checks the other roles);
 - it names this task and the position where it was found;
 - the entry after it names its digest;
 - its key is not revoked, or it belongs to the history recorded at revocation.
@@ -11,36 +11,26 @@ A version is believed only if its bytes have the digest that a believed entry na
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from holdgate import files
 from holdgate.artifact.codec import load_version
 from holdgate.artifact.version import Version
-from holdgate.errors import InputError, IntegrityError
+from holdgate.errors import InputError, IntegrityError, NewerFormatError
 from holdgate.store.backends import Source
 from holdgate.store.envelope import unseal
-from holdgate.store.trust import Trust
+from holdgate.store.trust import Trust, TrustedKey
 
 FORMAT = 1
-ROLES_FOR = {
-    "attempt": ["gate"],
-    "verdict": ["gate"],
-    "proposal": ["gate"],
-    "watch": ["gate"],
-    "cycle": ["gate"],
-    "question": ["gate"],
-    "shadow-ended": ["gate"],
-    "approval": ["approve"],
-    "decline": ["approve"],
-    "shadow": ["publish"],
-    "baseline": ["publish"],
-    "promote": ["publish"],
-    "override": ["publish", "approve"],
-    "rollback": ["publish"],
+# The kinds that set the served version, and the roles that each needs. It is all that a client knows of kinds.
+SERVING = {
+    "baseline": ("publish",),
+    "promote": ("publish",),
+    "override": ("publish", "approve"),
+    "rollback": ("publish",),
 }
-SERVING = ("baseline", "promote", "override", "rollback")
 TASK_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}")
 _ENTRY_FILE = re.compile(r"[0-9]+\.json")
 
@@ -48,6 +38,12 @@ _ENTRY_FILE = re.compile(r"[0-9]+\.json")
 def check_task_name(task: str) -> None:
     if not TASK_NAME.fullmatch(task):
         raise InputError(f"{task!r} is not a task name.")
+
+
+def require_roles(key: TrustedKey, roles: Iterable[str], where: str) -> None:
+    for role in roles:
+        if role not in key.roles:
+            raise IntegrityError(f"{where} is signed by {key.name!r}, whose key lacks the {role} role.")
 
 
 def entry_file(task: str, position: int) -> str:
@@ -60,18 +56,22 @@ def version_file(task: str, digest: str) -> str:
 
 @dataclass(frozen=True)
 class Entry:
+    """As it was signed. `events` gives it a type."""
+
+    where: str
     position: int
     kind: str
     at: str
-    signer: str
+    key: TrustedKey
     digest: str
     body: dict[str, Any]
     latest: dict[str, int]  # the position of the newest entry of each kind, up to this one
+    must_understand: bool
 
     @property
     def serves(self) -> bool:
-        """Whether it sets the served version, which `body` then names by `version` and `digest`."""
-        return self.kind in SERVING
+        """Whether it sets the served version. Of any kind, known or not, those and no others name one so."""
+        return "version" in self.body and "digest" in self.body
 
 
 @dataclass(frozen=True)
@@ -111,20 +111,18 @@ class Log:
                 raise IntegrityError(f"{where} is missing. Restore it from git.")
             payload, key = unseal(data, self.trust, where)
             record, digest = json.loads(payload), files.digest(data)
-            if record["format"] != FORMAT or record["kind"] not in ROLES_FOR:
-                raise IntegrityError(f"{where} was written by a newer holdgate. Upgrade this one.")
-            if (record["task"], record["position"]) != (self.task, position) or expected not in (
-                None,
-                digest,
-            ):
+            if record["format"] != FORMAT:
+                raise NewerFormatError(where)
+            is_in_place = (record["task"], record["position"]) == (self.task, position)
+            if not is_in_place or expected not in (None, digest):
                 raise IntegrityError(f"{where} belongs to another history. Restore the log from git.")
-            if role := next((each for each in ROLES_FOR[record["kind"]] if each not in key.roles), None):
-                raise IntegrityError(f"{where} is signed by {key.name!r}, whose key lacks the {role} role.")
+            require_roles(key, SERVING.get(record["kind"], ()), where)
             later_digests.add(digest)
             if key.revoked is not None and start is None and key.revoked.get(self.task) not in later_digests:
                 raise IntegrityError(f"{where} is signed by {key.name!r}, whose key was revoked before it.")
             expected = record["previous"]
-            yield Entry(position, record["kind"], record["at"], key.name, digest, record["body"], record["latest"])
+            kind, at, body, latest = record["kind"], record["at"], record["body"], record["latest"]
+            yield Entry(where, position, kind, at, key, digest, body, latest, record.get("must_understand", False))
 
     def holds(self, position: int, digest: str) -> bool:
         """Whether an entry seen earlier is still there. A hash chain cannot show a cut-off tail."""
@@ -138,7 +136,10 @@ class Log:
         if data is None or files.digest(data) != digest:
             fault = "is missing" if data is None else "was changed after it was published"
             raise IntegrityError(f"The version {where} {fault}. Restore it from git.")
-        version = load_version(data, where)
+        try:
+            version = load_version(data, where)
+        except InputError:  # these very bytes were published, so the release that did so could read them
+            raise NewerFormatError(f"The version {where}") from None
         if version.task != self.task:
             raise IntegrityError(f"The version {where} belongs to the task {version.task}.")
         return version

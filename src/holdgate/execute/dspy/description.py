@@ -1,6 +1,5 @@
 """Asks a sandboxed child what a DSPy program holds, since the owner never imports project code."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from holdgate import files
 from holdgate.artifact.dspy import Dspy
 from holdgate.artifact.program import MAX_SOURCE_BYTES, OWN_MODEL, Program, source_digest
 from holdgate.artifact.version import Text
+from holdgate.blocking import wait_for
 from holdgate.errors import InputError
 from holdgate.execute.sandboxes import sandbox_rules
 from holdgate.project.layout import NOT_SOURCE, TaskConfig, read_code
@@ -57,7 +57,7 @@ def describe(entry: str, source: dict[str, str], rules: Rules, *, to_run: bool =
 
     key = entry, source_digest(source)
     if key not in _described:
-        _described[key] = asyncio.run(ask())
+        _described[key] = wait_for(ask())
     if to_run and (names := _described[key].with_own_model):
         raise InputError(f"{entry}, predictor {', '.join(names)}: {OWN_MODEL}.")
     return _described[key]

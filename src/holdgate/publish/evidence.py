@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,11 +11,12 @@ from holdgate.project.layout import TaskConfig
 from holdgate.stats.anytime import AT_THE_START, Wealth
 from holdgate.stats.design import level_for
 from holdgate.stats.mix import are_alike, gain_range
+from holdgate.store.events import Attempt, Event, Shadow, Watch
 from holdgate.store.history import History
-from holdgate.store.log import Entry
 
 LASTING = 7  # periods of arrivals, after which an unusual mix of labels is the traffic's own
 _SHOWS_ITS_MIX = 50  # outcomes
+_SIDES = ("ahead", "behind")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,6 @@ class Batch:
 @dataclass(frozen=True)
 class Evidence:
     subject: int  # the position of the entry that served the version, or admitted it to shadow
-    read_to: str = ""  # see `Reading`
     left_out: int = 0
     periods: dict[str, list[float]] = field(default_factory=dict)  # each one's count and sum of differences
     ahead: Wealth = field(default_factory=Wealth)  # these two are from the closed batches
@@ -58,18 +57,19 @@ class Evidence:
     batch: Batch = field(default_factory=Batch)
 
     @classmethod
-    def about(cls, history: History, subject: Entry) -> "Evidence":
-        for entry in reversed(history.of_kind("watch")):
-            if entry.body["subject"] == subject.position:
-                body = {name: value for name, value in _with_wealth(entry.body).items() if name != "read"}
-                if "batch" in body:
-                    body["batch"] = Batch(**_with_wealth(body["batch"]))
-                return cls(**body)
-        return cls(subject.position)
+    def about(cls, history: History, subject: Event) -> "Evidence":
+        last = next((each for each in reversed(history.all(Watch)) if each.subject == subject.position), None)
+        if last is None:
+            return cls(subject.position)
+        ahead, behind = Wealth(last.ahead["logs"]), Wealth(last.behind["logs"])
+        stored = last.batch or asdict(Batch())
+        batch = Batch(
+            stored["arrivals"], stored["counts"], stored["totals"], *(Wealth(**stored[each]) for each in _SIDES)
+        )
+        return cls(last.subject, last.left_out, last.periods, ahead, behind, last.usual, last.margin, batch)
 
-    @property
-    def body(self) -> dict[str, Any]:
-        return asdict(self)
+    def as_event(self, read: str) -> Watch:
+        return Watch(**asdict(self), read=read)
 
     @property
     def count(self) -> int:
@@ -141,22 +141,15 @@ def _sum(one: Mapping[str, float], other: Mapping[str, float]) -> dict[str, floa
     return {label: one.get(label, 0) + other.get(label, 0) for label in {**one, **other}}
 
 
-def _with_wealth(body: dict[str, Any]) -> dict[str, Any]:
-    return body | {side: Wealth(body[side]["logs"]) for side in ("ahead", "behind")}
-
-
-def is_ready(task: TaskConfig, history: History, shadow: Entry) -> bool:
+def is_ready(task: TaskConfig, history: History, shadow: Shadow) -> bool:
     evidence, level = Evidence.about(history, shadow), level_for(_number_of(history, shadow), task.policy.gate.alpha)
     return evidence.log_odds_ahead >= -math.log(level) and len(evidence.periods) >= task.policy.shadow.periods
 
 
-def _number_of(history: History, shadow: Entry) -> int:
+def _number_of(history: History, shadow: Shadow) -> int:
     """Shadows share alpha, as attempts do, and their count begins again only when that of attempts does."""
-    attempts = [entry for entry in history.of_kind("attempt") if entry.position < shadow.body["verdict"]]
-    renewal = max((entry.position for entry in attempts if entry.body["attempt"] == 1), default=0)
+    attempts = [each for each in history.all(Attempt) if each.position < shadow.verdict]
+    renewal = max((each.position for each in attempts if each.attempt == 1), default=0)
     # Attempts that were made under another name of the task may each have had a shadow.
-    inherited: int = 0 if renewal else attempts[0].body["attempt"] - 1
-    return inherited + sum(
-        entry.position > renewal or entry.body["control"] == shadow.body["control"]
-        for entry in history.of_kind("shadow")
-    )
+    inherited = 0 if renewal else attempts[0].attempt - 1
+    return inherited + sum(each.position > renewal or each.control == shadow.control for each in history.all(Shadow))

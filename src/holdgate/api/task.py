@@ -1,0 +1,262 @@
+"""`Task`: a method for each command about one task. A hold or a reject is a result; only a failure raises."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+from holdgate.api.options import Candidate, CompileOptions, Which, compile_policy
+from holdgate.artifact.version import Texts
+from holdgate.client.follower import read_once
+from holdgate.client.outcomes import Kind
+from holdgate.client.prompt import Prompt
+from holdgate.data.table import Table
+from holdgate.progress import Progress
+from holdgate.project.layout import ProjectConfig, TaskConfig
+from holdgate.results.changes import Compiled, Gated, Published, Pulled, Ran
+from holdgate.results.inspection import Calibrated, Diff, Evaluated, Log, Plan, Report, TaskStatus, TaskVerified
+from holdgate.results.live import Approved, Audit, Cycled, Declined, TakenIn, Watched
+from holdgate.results.setup import Added, Diagnosis, Frozen, Rotated
+
+if TYPE_CHECKING:
+    from holdgate.execute.session import Session
+
+
+class Task:
+    """Get one from `Project.add` or `Project.task`."""
+
+    added: Added | None = None  # what `add` found, if it made this object
+
+    def __init__(self, root: Path, name: str, progress: Progress) -> None:
+        self.root, self.name, self.progress = root, name, progress
+
+    def __repr__(self) -> str:
+        return f"Task({self.name!r}, in {str(self.root)!r})"
+
+    def _repr_html_(self) -> str:
+        return (self.added or self.status())._repr_html_()
+
+    @property
+    def config(self) -> TaskConfig:
+        return ProjectConfig.read(self.root).task(self.name)
+
+    @contextmanager
+    def _session(self, *, is_long: bool = True) -> Iterator[tuple[TaskConfig, "Session"]]:
+        from holdgate.report.records import recording
+
+        task = self.config
+        with recording(task.project, self.progress, is_long=is_long) as session:
+            yield task, session
+
+    # Setting up
+
+    def freeze(self) -> Frozen:
+        """Lock the held-out rows and the grader by digest."""
+        from holdgate.api.freeze import freeze
+
+        return freeze(self.config)
+
+    def rotate(self, data: Table) -> Rotated:
+        """Replace the held-out rows with fresh ones, which renews their budget."""
+        from holdgate.api.rotate import rotate
+
+        return rotate(self.config, data, self.progress)
+
+    def doctor(self) -> Diagnosis:
+        """Try the sandbox, each model, the key, the store, the lock and the grader."""
+        from holdgate.api.doctor import doctor
+
+        return doctor(self.config.project, self.name, self.progress)
+
+    def plan(self, **options: Unpack[CompileOptions]) -> Plan:
+        """The calls, cost and smallest detectable gain of the next run. It calls no model."""
+        from holdgate.api.plan import plan
+
+        return plan(task := self.config, compile_policy(task, options))
+
+    def calibrate(self, trials: int = 1000) -> Calibrated:
+        """How often this policy would pass candidates of known worth."""
+        from holdgate.api.plan import calibrate
+
+        return calibrate(self.config, trials)
+
+    # Changing what is served
+
+    def baseline(self, *, replace: bool = False, reason: str | None = None) -> Published:
+        """Publish the prompt as written, marked ungated."""
+        from holdgate.publish.publisher import Publisher
+
+        with self._session(is_long=False) as (task, session):
+            return Publisher(task, session).baseline(replace=replace, reason=reason)
+
+    def compile(self, **options: Unpack[CompileOptions]) -> Compiled:
+        """Search for a better prompt, and make it the latest candidate."""
+        from holdgate.search.compile import Compilation
+
+        with self._session() as (task, session):
+            return Compilation(task, compile_policy(task, options), session).run()
+
+    def check(self, candidate: Candidate = None) -> Gated:
+        """The gate's free checks alone, which need no model."""
+        from holdgate.api.versions import resolve
+        from holdgate.gate.gate import Gate
+
+        with self._session(is_long=False) as (task, session):
+            return Gate(task, resolve(task, candidate, self.progress), session).check()
+
+    def gate(self, candidate: Candidate = None, *, preview: bool = False) -> Gated:
+        """Judge a candidate against the served version: on held-out rows, or with `preview` on dev rows, for free."""
+        from holdgate.api.versions import resolve
+        from holdgate.gate.gate import Gate
+
+        with self._session() as (task, session):
+            gate = Gate(task, resolve(task, candidate, self.progress), session)
+            return gate.preview() if preview else gate.decide()
+
+    def propose(self, candidate: Candidate, commit: str, written: Texts | None = None) -> Gated:
+        """Gate a pull request's candidate, and keep a pass as what merging `commit` publishes.
+
+        `written` holds the texts of that commit's prompt.yaml.
+        """
+        from holdgate.api.versions import resolve
+        from holdgate.gate.gate import Gate
+        from holdgate.publish.passes import propose
+
+        with self._session() as (task, session):
+            result = Gate(task, version := resolve(task, candidate, self.progress), session).decide(written)
+            if result.passed:
+                propose(task.history(), version, commit)
+            return result
+
+    def promote(self, candidate: Candidate = None, *, override: bool = False, reason: str | None = None) -> Published:
+        """Publish a candidate that passed or, with `override` and a `reason`, one that did not."""
+        from holdgate.api.promote import promote
+
+        with self._session(is_long=False) as (task, session):
+            return promote(task, candidate, override, reason, session)
+
+    def run(self, **options: Unpack[CompileOptions]) -> Ran:
+        """Baseline if needed, compile, gate, promote."""
+        from holdgate.api.run import run
+
+        with self._session() as (task, session):
+            policy = compile_policy(task, options)
+            return run(task, policy, session.capped(policy.max_cost))
+
+    def improve(self) -> Gated:
+        """Compile, and gate only after a good preview, since that spends an attempt. It publishes nothing."""
+        from holdgate.api.run import improve
+
+        with self._session() as (task, session):
+            return improve(task, session.capped(task.policy.compile.max_cost))
+
+    def rollback(self, to: int | None = None, *, reason: str | None = None) -> Published:
+        """Serve an earlier version again: by default the one that the served version replaced."""
+        from holdgate.publish.publisher import Publisher
+
+        with self._session(is_long=False) as (task, session):
+            return Publisher(task, session).rollback(to, reason)
+
+    def pull(self) -> Pulled:
+        """Write the served text into prompt.yaml, to edit from there."""
+        from holdgate.api.versions import pull
+
+        return pull(self.config)
+
+    # Looking
+
+    def served(self) -> Prompt:
+        """What an app that started now would serve."""
+        project = self.config.project
+        return read_once(project.store, project.trust_file, self.name)
+
+    def is_edited(self) -> bool:
+        """Whether people have changed the prompt or its model since the served version was made."""
+        from holdgate.search.compile import Compilation
+
+        with self._session(is_long=False) as (task, session):
+            return Compilation(task, compile_policy(task, {"optimizer": "none"}), session).is_edited
+
+    def evaluate(self, which: Which = "served", *, on: Literal["dev", "train"] = "dev") -> Evaluated:
+        """Score a version on dev or training rows, with the gate's grader. It never reads a held-out row."""
+        from holdgate.api.evaluate import evaluate
+
+        with self._session(is_long=False) as (task, session):
+            return evaluate(task, which, on, session)
+
+    def status(self) -> TaskStatus:
+        """What is served, held-out uses left, and what the loop last read and produced."""
+        from holdgate.api.status import status
+
+        return status(self.config)
+
+    def log(self, *, all: bool = False) -> Log:
+        """The last 100 entries of the signed log, or all."""
+        from holdgate.api.status import log
+
+        return log([self.config], all)
+
+    def diff(self, old: Which | None = None, new: Which | None = None) -> Diff:
+        """By default, from the served version to the candidate; once that is served, what it changed."""
+        from holdgate.api.versions import diff
+
+        return diff(self.config, old, new)
+
+    def export(self, which: Which = "served") -> dict[str, Any]:
+        """A plain version as an OpenAI request, with its template as the last message."""
+        from holdgate.api.versions import named
+
+        return named(task := self.config, task.history(), which).export()
+
+    def report(self, out: str | os.PathLike[str] | None = None) -> Report:
+        """Write the last gate or preview as .html, .md, or .xml for JUnit."""
+        from holdgate.report.files import report
+
+        return Report(self.name, report(self.config, Path(out) if out else None))
+
+    def verify(self) -> TaskVerified:
+        """Check every signature, link, version and lock, and raise at the first fault."""
+        from holdgate.api.verify import verify
+
+        return verify(self.config)
+
+    # The live loop
+
+    def outcomes(self, data: Table, *, kind: Kind = "sampled") -> TakenIn:
+        """Take in labelled rows from live traffic."""
+        from holdgate.live.outcomes import Book
+
+        return Book(self.config).take_in(data, kind)
+
+    def watch(self) -> Watched:
+        """Judge the served version and any shadow on later outcomes, and roll back a real loss."""
+        from holdgate.live.watch import Watcher
+
+        with self._session(is_long=False) as (task, session):
+            return Watcher(task, session).run()
+
+    def cycle(self) -> Cycled:
+        """One unattended turn: learn, watch, compile, gate, ask, publish."""
+        from holdgate.live.cycle import cycle
+
+        with self._session() as (task, session):
+            return cycle(task, session)
+
+    def approve(self, digest: str | None = None) -> Approved:
+        """Sign for the waiting candidate. With `digest`, only if it is the one that you were shown."""
+        from holdgate.live.approval import approve
+
+        return approve(self.config, digest)
+
+    def decline(self, digest: str | None = None, *, reason: str) -> Declined:
+        """Turn the waiting candidate down. Later compiles are given the reason."""
+        from holdgate.live.approval import decline
+
+        return decline(self.config, digest, reason)
+
+    def audit(self) -> Audit:
+        """Whether promotions have held up better than chance."""
+        from holdgate.live.audit import audit
+
+        return audit([self.config.history()])

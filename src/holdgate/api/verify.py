@@ -1,0 +1,24 @@
+"""`verify`: every signature, link, version and lock, and the grounds of each promotion."""
+
+from holdgate.errors import IntegrityError
+from holdgate.heldout.cases import HeldOut
+from holdgate.project.layout import TaskConfig
+from holdgate.results.inspection import TaskVerified
+from holdgate.store.events import Decision, Promotion, Publication, Serving
+
+
+def verify(task: TaskConfig) -> TaskVerified:
+    history, control = task.history(), None
+    passes: dict[int, tuple[str, str | None]] = {}
+    for event in history.events:
+        if isinstance(event, Decision) and event.verdict.passed:
+            passes[event.position] = event.verdict.digests["candidate"], event.verdict.digests["control"]
+        if isinstance(event, Publication):
+            history.version(event)
+        # A promotion must rest on a pass for its bytes, against the version that was served just before.
+        if isinstance(event, Promotion) and passes.get(event.verdict) != (event.digest, control):
+            raise IntegrityError(f"Version {event.version} of {task.name} was promoted without a pass.")
+        if isinstance(event, Serving):
+            control = event.digest
+    HeldOut.locked(task)
+    return TaskVerified(task.name, len(history.events), len(history.state.versions))
