@@ -29,13 +29,13 @@ from tables import table
 
 from holdgate import clock
 from holdgate.execute import evaluator as bench
+from holdgate.execute.session import Session
 from holdgate.heldout.cases import HeldOut
-from holdgate.live.evidence import Evidence, Scored
 from holdgate.models import endpoint
 from holdgate.models.reply import ProviderError
 from holdgate.models.transports import OpenAICompatible
-from holdgate.progress import Progress
 from holdgate.project.layout import ProjectConfig
+from holdgate.publish.evidence import Evidence, Scored
 from holdgate.scorers.score import Score
 
 LABELS = ["account", "delivery", "refund"]
@@ -280,7 +280,7 @@ def plan_of(stage, traffic):
         return with_more(evidence, scored, arrival)
 
     with (
-        mock.patch.object(bench.Bench, "replay", replay),
+        mock.patch.object(bench.Evaluator, "replay", replay),
         mock.patch.multiple(Evidence, expecting=noting_labels, with_more=noting_rows),
     ):
         for _ in stage.commands(traffic):
@@ -341,13 +341,13 @@ class ExactInProcess:
 @contextlib.contextmanager
 def replaying():
     """Gives the real replay, as differences. A run that ends in an error is run again, as cron would."""
-    task = ProjectConfig.find(Path.cwd()).task("route")
+    task = ProjectConfig.read(Path.cwd()).task("route")
     history, grader = task.history(), HeldOut.locked(task).grader
     sides = [history.numbered(2), history.numbered(1)]
 
     def replay(rows):
         while True:
-            running = bench.Bench(task, history, grader, Progress(), secret=True)
+            running = bench.Evaluator(task, history, grader, Session(), secret=True)
             with contextlib.suppress(ProviderError):
                 pairs = running.replay([running.side_of(entry) for entry in sides], rows)
                 return [pair and pair[0] - pair[1] for pair in pairs]

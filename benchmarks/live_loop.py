@@ -22,7 +22,7 @@ from tables import table
 
 from holdgate import Client, clock
 from holdgate.cli import main
-from holdgate.live.evidence import Evidence, Scored
+from holdgate.publish.evidence import Evidence, Scored
 
 # Right answers out of 100 in each period. The candidate wins the first by 4 points, and loses each later one by 2.
 CONTROL = [70, 72, 69, 71, 70, 73, 70, 71]

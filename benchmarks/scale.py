@@ -63,7 +63,7 @@ def start_up():
 
 
 def grow_log(length):
-    history = ProjectConfig.find(Path()).task("intent").history()
+    history = ProjectConfig.read(Path.cwd()).task("intent").history()
     signer, body = history.signer("gate"), {"read_to": "", "inputs": "", "state": "idle", "candidate": None}
     while len(history.entries) < length:
         history.append("cycle", body | dict.fromkeys(["corrections", "failures", "successes"], 0), signer)

@@ -206,7 +206,7 @@ def state_of(team):
     if not team.policy_file.exists():
         return {"served": None}
     assert team("verify")["ok"]
-    project, log = ProjectConfig.find(team.root), team("log", "--all")["entries"]
+    project, log = ProjectConfig.read(team.root), team("log", "--all")["entries"]
     left_out = ("artifacts", ".holdgate", ".git", "outcomes")
     texts = {
         str(path): None if path.suffix in (".age", ".pub", ".md") or path == team.policy_file else data

@@ -19,11 +19,11 @@ from support.team import TASK, read_rows, until, write_rows
 
 from holdgate import Outcomes, clock
 from holdgate.errors import ConflictError
+from holdgate.execute.session import Session
 from holdgate.live.audit import audit
-from holdgate.live.evidence import Evidence, Scored
-from holdgate.live.watch import Watch
-from holdgate.progress import Progress
+from holdgate.live.watch import Watcher
 from holdgate.project.layout import ProjectConfig
+from holdgate.publish.evidence import Evidence, Scored
 
 SEEDS = count(100)
 
@@ -126,7 +126,7 @@ def test_a_version_is_never_paired_with_itself(team):
 def test_a_rollback_cannot_overwrite_a_later_promotion(promoted):
     sabotage(promoted, "username")
     arrive(promoted, 60)
-    slow = Watch(ProjectConfig.find(promoted.root).task(TASK), Progress())
+    slow = Watcher(ProjectConfig.read(promoted.root).task(TASK), Session())
     promoted("baseline", TASK, "--replace", "--reason", "meanwhile")
     with pytest.raises(ConflictError):
         slow.run()

@@ -114,7 +114,7 @@ def test_an_override_of_what_is_served_changes_nothing(team):
 
 
 def test_a_slow_run_says_how_far_it_is(team, monkeypatch):
-    monkeypatch.setattr("holdgate.cli.output._LINE_EVERY", 0)
+    monkeypatch.setattr("holdgate.progress._LINE_EVERY", 0)
     team("compile", TASK, "--max-calls", 40)
     assert "Compiling route: 2 of at most 40 replies, after" in team.stderr
 

@@ -19,7 +19,7 @@ from holdgate.store.signer import key_file
 
 
 def history(team):
-    return ProjectConfig.find(team.root).task(TASK).history()
+    return ProjectConfig.read(team.root).task(TASK).history()
 
 
 def entry(team, position):

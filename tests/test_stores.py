@@ -25,14 +25,14 @@ WRITER = """
 import sys
 from pathlib import Path
 from holdgate.errors import ConflictError
-from holdgate.publish import promote as publishing
+from holdgate.publish.publisher import Publisher
 from holdgate.project.layout import ProjectConfig
-from holdgate.progress import Progress
-task = ProjectConfig.find(Path()).task("route")
+from holdgate.execute.session import Session
+task = ProjectConfig.read(Path.cwd()).task("route")
 history = task.history()
 print(flush=True), sys.stdin.readline()
 try:
-    publishing.serve_again(task, history, history.numbered(1), {}, Progress())
+    Publisher(task, Session(), history).rollback(1, None)
 except ConflictError:
     sys.exit(7)
 """

@@ -123,7 +123,7 @@ def test_a_cluster_gives_the_local_verdict_under_one_limit_also_when_workers_are
 def test_rows_are_spread_over_every_node(team, cluster):
     source = b"import os, holdgate\ndef score(e, o, i): return holdgate.Score(1, '', {os.getppid(): 1})"
     team.configure(executor="ray")
-    task, nodes = ProjectConfig.find(team.root).task(TASK), set()
+    task, nodes = ProjectConfig.read(team.root).task(TASK), set()
 
     async def grade():
         async with crew_of(task.project) as crew, start_grader(task, {"grader/__init__.py": source}, crew) as grader:

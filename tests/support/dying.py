@@ -9,7 +9,7 @@ import time
 
 from holdgate.cli import main
 
-_PRELOADED = ["holdgate.cli.commands", "holdgate.cli.ci_commands", "holdgate.live.cycle", "support.dying"]
+_PRELOADED = ["holdgate.cli.commands", "holdgate.ci", "holdgate.live.cycle", "support.dying"]
 _PRELOADED += ["holdgate.api.run_many", "holdgate.api.rotate", "holdgate.stats.exact"]
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(_PRELOADED)
