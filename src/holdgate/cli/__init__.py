@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str]) -> Outcome:
     options = vars(parser().parse_args(words))
-    del options["json"]
+    del options["json"], options["version"]
     try:
         from holdgate.cli import commands, views
 
