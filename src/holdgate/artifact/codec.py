@@ -4,8 +4,7 @@ import json
 from dataclasses import fields
 
 from holdgate.artifact.chat import Chat
-from holdgate.artifact.dspy import Dspy
-from holdgate.artifact.format import FORMAT, UNUSED, VERSION_KEYS
+from holdgate.artifact.format import FORMAT, UNUSED, VERSION_KEYS, Document
 from holdgate.artifact.outputs import Output
 from holdgate.artifact.version import Version
 from holdgate.errors import InputError
@@ -24,7 +23,7 @@ def load_draft(data: bytes, where: object) -> Version:
         document = json.loads(data)
         if (found := document.pop("format", None)) != FORMAT:
             raise ValueError(f"its format is {found}, and this release reads {FORMAT}")
-        kind = Chat if document.get("program") is None else Dspy
+        kind = _kind_of(document)
         own = {each.name for each in fields(kind)}
         if odd := (set(VERSION_KEYS) - document.keys()) | (document.keys() - own - UNUSED.keys()):
             raise ValueError(f"keys missing or unknown: {sorted(odd)}")
@@ -36,3 +35,11 @@ def load_draft(data: bytes, where: object) -> Version:
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{where}: not a holdgate candidate or version: {error}") from None
     return version
+
+
+def _kind_of(document: Document) -> type[Version]:
+    if document.get("program") is None:
+        return Chat
+    from holdgate.artifact.dspy import Dspy  # an app with plain prompts starts sooner without it
+
+    return Dspy
