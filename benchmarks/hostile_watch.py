@@ -349,7 +349,7 @@ def replaying():
         while True:
             running = bench.Evaluator(task, history, grader, Session(), secret=True)
             with contextlib.suppress(ProviderError):
-                pairs = running.replay([running.side_of(entry) for entry in sides], rows)
+                pairs = running.replay([running.published(entry) for entry in sides], rows)
                 return [pair and pair[0] - pair[1] for pair in pairs]
 
     with mock.patch.object(bench, "start_grader", lambda *_: contextlib.nullcontext(ExactInProcess())):

@@ -23,6 +23,7 @@ from tables import table
 
 from holdgate import Client, Outcomes
 from holdgate.project.layout import ProjectConfig
+from holdgate.store.events import Cycle
 
 # Rows, words in a row, log entries, and whether MLflow records.
 PROJECTS = {
@@ -64,9 +65,8 @@ def start_up():
 
 def grow_log(length):
     history = ProjectConfig.read(Path.cwd()).task("intent").history()
-    signer, body = history.signer("gate"), {"read_to": "", "inputs": "", "state": "idle", "candidate": None}
     while len(history.entries) < length:
-        history.append("cycle", body | dict.fromkeys(["corrections", "failures", "successes"], 0), signer)
+        history.append(Cycle(inputs="", state="idle", candidate=None))
 
 
 def commands(address, rows, words, entries, mlflow):

@@ -1,5 +1,6 @@
 """Drives the real command line in a temporary project."""
 
+import base64
 import io
 import json
 import time
@@ -8,8 +9,10 @@ from pathlib import Path
 
 import yaml
 
-from holdgate import Client
+from holdgate import Client, files
 from holdgate.cli import main
+from holdgate.store.envelope import seal
+from holdgate.store.signer import Signer
 from support import routing
 
 TASK = "route"
@@ -106,6 +109,15 @@ class Team:
     def write_grader(self, source, module="__init__"):
         (self.root / f"evals/heldout/grader/{module}.py").write_text(source)
         self("freeze", TASK)
+
+    def forge(self, kind, body, **more):
+        """Sign any entry with the user's key, past all of holdgate's own checks, as another release might."""
+        newest = max((self.root / "artifacts" / TASK / "log").iterdir())
+        record = json.loads(base64.b64decode(json.loads(newest.read_text())["payload"]))
+        position = record["position"] + 1
+        record |= {"position": position, "previous": files.digest(newest.read_bytes()), "kind": kind, "body": body}
+        record |= {"latest": record["latest"] | {kind: position}, **more}
+        newest.with_name(f"{position:06}.json").write_bytes(seal(json.dumps(record).encode(), Signer.find().key))
 
     def client(self, **options):
         return Client(self.root / "artifacts", public_key=self.root / "holdgate.pub", **options)

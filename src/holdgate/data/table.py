@@ -145,24 +145,22 @@ def _parquet(data: bytes, path: Path, columns: Sequence[str]) -> Found:
 
 
 def _in_memory(table: Any, name: Path) -> Found:
-    header, *rows = sheets.frame_rows(table, name) if hasattr(table, "columns") else _as_columns(table, name)
-    for number, cells in enumerate(rows, 1):
+    given = list(table) if isinstance(table, Iterable) and not hasattr(table, "columns") else None
+    if given is not None and all(isinstance(row, Mapping) for row in given):
+        header = list(dict.fromkeys(column for row in given for column in row))
+        rows = sheets.plain_rows([[row.get(column) for column in header] for row in given])
+    elif hasattr(table, "columns"):
+        header, *rows = sheets.frame_rows(table, name)
+    else:
+        raise InputError(f"{name}: expected a file's path, a list of dicts or a data frame.")
+    for index, cells in enumerate(rows):
+        place = f"{name}, row {index + 1}"
         try:
             _ENCODER.encode(cells).encode()
         except ValueError:
-            raise InputError(f"{name}, row {number}: holds half a character.") from None
-        yield f"{name}, row {number}", _object(list(zip(map(str, header), cells, strict=True)))
-
-
-def _as_columns(table: object, name: Path) -> sheets.Rows:
-    rows: list[Any] = list(table) if isinstance(table, Iterable) else [table]
-    if not all(isinstance(row, Mapping) for row in rows):
-        raise InputError(f"{name}: expected a file's path, a list of dicts or a data frame.")
-    header = list(dict.fromkeys(column for row in rows for column in row))
-    try:
-        return sheets.plain_rows([header, *([row.get(column) for column in header] for row in rows)])
-    except RecursionError:
-        raise InputError(f"{name}: a cell is nested deeper than the limit of {MAX_DEPTH} levels.") from None
+            raise InputError(f"{place}: holds half a character.") from None
+        pairs = zip(header, cells, strict=True)
+        yield place, _object([(str(column), cell) for column, cell in pairs if not given or column in given[index]])
 
 
 def _workbook(data: bytes, path: Path, columns: Sequence[str]) -> Found:

@@ -13,7 +13,7 @@ from support.team import read_rows, write_rows
 
 from holdgate.models.embedded.server import running
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parents[2]
 MODEL, EXAMPLE = "local/SmolLM2-135M-Instruct", "support-intent"
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from support import routing, tagged
 from support.team import read_rows
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parents[2]
 INTENT = {
     row["text"]: row["intent"]
     for side in ("train", "dev")

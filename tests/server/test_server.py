@@ -1,6 +1,5 @@
 import asyncio
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -8,13 +7,13 @@ import threading
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import openai
 import pytest
 from support import routing
 from support.provider import Raw, streamed
+from support.serving import serving
 from support.team import TASK, until
 
 from holdgate.artifact.chat import Chat
@@ -43,19 +42,6 @@ class Server:
         client = openai.OpenAI(base_url=f"{self.address}/v1", api_key="none", max_retries=0)
         turns = [{"role": role, "content": content} for role, content in messages]
         return client.chat.completions.with_raw_response.create(model=TASK, messages=turns, **options)
-
-
-@contextmanager
-def serving(team, **environment):
-    command = [sys.executable, "-m", "holdgate", "serve", "--port", "0"]
-    with subprocess.Popen(
-        command, cwd=team.root, stderr=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as process:
-        try:
-            yield Server(process)
-        finally:
-            process.terminate()
-        assert "Traceback" not in process.communicate()[1]
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from support import routing, tagged
 from support.cluster import two_nodes
+from support.programs import TWO_STEPS, propose, start
 from support.team import TASK, until
-from test_programs import TWO_STEPS, propose, start
 
 from holdgate.execute.grader import start_grader
 from holdgate.execute.sandboxes import crew_of

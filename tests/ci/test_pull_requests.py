@@ -12,7 +12,7 @@ from holdgate import Client, files
 from holdgate.heldout import sealing
 from holdgate.store.git import git
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parents[2]
 PROMPT = f"compile/{TASK}/prompt.yaml"
 
 

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import routing
+from support.metrics import metric_of
 from support.provider import completion, streamed
+from support.serving import serving
 from support.team import TASK, read_rows, write_rows
-from test_scorers import metric_of
-from test_server import serving
 
 from holdgate import ParseError
 from holdgate.artifact.outputs import Output, parse_reply

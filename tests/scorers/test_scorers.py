@@ -5,21 +5,13 @@ import random
 
 import pytest
 from support import routing
+from support.metrics import metric_of
 from support.team import TASK, read_rows, write_rows
 
 from holdgate import InputError
-from holdgate.project.policy import TaskPolicy
-from holdgate.sandbox.scoring import assemble
 from holdgate.scorers.metric import Answer
 
 SCHEMA = {"type": "object", "required": ["id"], "properties": {"id": {"type": "integer", "minimum": 1}}}
-
-
-def metric_of(metric, **outputs):
-    policy = TaskPolicy.model_validate(
-        {"inputs": ["q"], "outputs": {n: {"type": t} for n, t in outputs.items()}, "metric": metric}
-    )
-    return assemble(policy.metric_specs, lambda name: None)
 
 
 @pytest.mark.parametrize(

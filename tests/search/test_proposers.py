@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from support import routing, tagged
+from support.programs import TWO_STEPS, start
 from support.provider import Provider, Raw
 from support.team import TASK, write_rows
-from test_programs import TWO_STEPS, start
 
 OPTIMIZERS = ["dspy.MIPROv2", "dspy.SIMBA", "dspy.GEPA", "dspy.BootstrapFewShotWithRandomSearch"]
 

@@ -7,9 +7,9 @@ import os
 import dspy
 import pytest
 from support import routing, tagged
+from support.programs import apps_program
 from support.provider import Raw, streamed
 from support.team import TASK, read_rows, write_rows
-from test_programs import apps_program
 
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
 SOUND = "data:audio/wav;base64,UklGRg=="

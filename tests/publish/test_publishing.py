@@ -15,6 +15,7 @@ from support.team import TASK, read_rows, write_rows
 from holdgate import IntegrityError
 from holdgate.errors import ConflictError
 from holdgate.project.layout import ProjectConfig
+from holdgate.store.events import Rollback
 from holdgate.store.signer import key_file
 
 
@@ -110,7 +111,7 @@ def test_rollback_is_a_new_entry_and_uses_up_the_pass(team):
 def test_of_many_writers_one_wins(team):
     def write(reader):
         try:
-            return reader.append("rollback", reader.served.body, reader.signer("publish"))
+            return reader.append(Rollback.of(reader.served.body))
         except ConflictError:
             return None
 
@@ -163,27 +164,24 @@ def test_a_key_without_the_role_cannot_change_what_is_served(team, monkeypatch, 
     team.propose(routing.FULL_PROMPT)
     team("gate", TASK)
     assert "lacks the publish role" in team.refusal("promote", TASK)
-    forger = history(team)
-    with pytest.raises(IntegrityError):
-        forger.append("rollback", forger.served.body, forger.signer("gate"))
+    team.forge("rollback", history(team).served.body)
     with pytest.raises(IntegrityError, match="lacks the publish role"):
         team.served()
 
 
 def test_verify_notices_a_promotion_without_a_pass(team):
-    forger = history(team)
-    forger.append("promote", forger.served.body | {"version": 2, "verdict": 1}, forger.signer("publish"))
+    grounds = {"version": 2, "over": 1, "verdict": 1, "goal": "better", "margin": None}
+    team.forge("promote", history(team).served.body | grounds)
     assert "promoted without a pass" in team.refusal("verify")
 
 
 def test_a_revoked_key_keeps_its_past_and_has_no_future(team):
-    reader = history(team)
-    signer = reader.signer("publish")
+    served = history(team).served
     team("keys", "revoke", team("keys", "list")["keys"][0]["id"])
     assert team.served().version == 1
     assert "is revoked" in team.refusal("baseline", TASK, "--replace", "--reason", "x")
     assert "use a new key" in team.refusal("keys", "add")
-    reader.append("rollback", reader.served.body, signer)
+    team.forge("rollback", served.body)
     with pytest.raises(IntegrityError, match="revoked"):
         team.served()
 

@@ -10,7 +10,7 @@ import pytest
 from support import routing
 from support.team import TASK
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(

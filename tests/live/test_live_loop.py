@@ -24,6 +24,7 @@ from holdgate.live.audit import audit
 from holdgate.live.watch import Watcher
 from holdgate.project.layout import ProjectConfig
 from holdgate.publish.evidence import Evidence, Scored
+from holdgate.store.events import Promotion, Rollback, Watch
 
 SEEDS = count(100)
 
@@ -357,16 +358,16 @@ def test_audit_keeps_alpha_when_it_is_asked_after_every_watch(gain, least, most)
     rng = np.random.default_rng(0)
 
     def is_ever_real():
-        entries = {"promote": [], "watch": [], "rollback": []}
-        history = SimpleNamespace(of_kind=entries.get)
+        entries = {Promotion: [], Watch: [], Rollback: []}
+        history = SimpleNamespace(all=entries.get)
         for position in range(5):
-            entries["promote"].append(SimpleNamespace(position=position, body={"goal": "better"}))
+            entries[Promotion].append(SimpleNamespace(position=position, goal="better"))
             evidence = Evidence(position, usual={"": 100})
             for period in range(2):
                 differences = skewed(rng, 200 if gain else 20, gain).tolist()
                 evidence = evidence.with_more([Scored(period, "", each) for each in differences], period)
-                entries["watch"].append(SimpleNamespace(body=evidence.body))
-                if audit([history])["answer"] == "real":
+                entries[Watch].append(evidence.as_event(""))
+                if audit([history]).answer == "real":
                     return True
         return False
 

@@ -15,7 +15,7 @@ import holdgate
 from holdgate.artifact.codec import load_draft, load_version
 from holdgate.artifact.version import text_digest
 
-STORE = Path(__file__).parent / "released/format-1/project/artifacts"
+STORE = Path(__file__).parents[1] / "released/format-1/project/artifacts"
 VERSIONS = sorted(STORE.glob("*/versions/*.json"))
 
 # Each line ends a class's fields.
