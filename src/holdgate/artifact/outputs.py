@@ -3,19 +3,30 @@
 import json
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, get_args
 
+from holdgate.artifact.reading import (
+    Call,
+    fold,
+    layers,
+    plain_number,
+    read_call,
+    text_and_calls,
+    unfenced,
+    written_number,
+)
 from holdgate.artifact.reading import after_thinking as after_thinking
-from holdgate.artifact.reading import fold, layers, plain_number, unfenced, written_number
 from holdgate.artifact.reading import json_in as json_in
+from holdgate.artifact.schemas import allows_a_plain_value
 from holdgate.errors import ParseError
 
-OutputType = Literal["text", "enum", "number", "boolean", "list", "set", "any-of"]
+OutputType = Literal["text", "enum", "number", "boolean", "list", "set", "any-of", "object", "calls"]
 Values = dict[str, Any]
 
 ARRAYS = ("list", "set")  # the types whose answer is an array. To `any-of`, a model gives one text.
+STRUCTURES = ("object", "calls")  # the types that are scored by their structure
 BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
 _DESCRIPTIONS = {
     "text": "text",
@@ -24,6 +35,8 @@ _DESCRIPTIONS = {
     "list": "a JSON array",
     "set": "a JSON array, in any order",
     "any-of": "text",
+    "object": "a JSON object or array",
+    "calls": 'a JSON array of tool calls, each {"name": ..., "arguments": {...}}',
 }
 _DECORATION = " \n\"'`*"
 
@@ -46,6 +59,7 @@ class Output:
     type: OutputType = "text"
     values: tuple[str, ...] = ()
     optional: bool = False
+    json_schema: dict[str, Any] | None = field(default=None, hash=False)  # of an `object`, with any $defs it refers to
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", tuple(self.values))
@@ -53,6 +67,8 @@ class Output:
             raise ValueError(f"type must be one of {', '.join(get_args(OutputType))}")
         if (self.type == "enum") != bool(self.values):
             raise ValueError("an enum needs `values`, and no other type takes them")
+        if self.json_schema is not None and (self.type != "object" or not isinstance(self.json_schema, dict)):
+            raise ValueError("only the type `object` takes a `schema`, which is a JSON Schema")
         if len(set(self._labels.values())) < len(self.values):
             raise ValueError("`values` must differ by more than case and spaces")
 
@@ -100,9 +116,18 @@ class Output:
             case "list" | "set":
                 items = json_in(text)
                 return items if isinstance(items, list) else None
+            case "object":
+                return self._nested(raw, text)
+            case "calls":
+                return _calls_in(json_in(text))
+
+    def _nested(self, raw: object, text: str) -> Any:
+        if text.startswith(("[", "{")):
+            return json_in(text)
+        return raw if self.json_schema is not None and allows_a_plain_value(self.json_schema) else None
 
     def _undressed(self, text: str) -> Any:
-        if self.type in ARRAYS:
+        if self.type in (*ARRAYS, *STRUCTURES):
             return self._convert(unfenced(text).strip(_DECORATION + ".\u3002"))
         # The least that has to come off decides, so the labels A* and A are told apart in `A*.`.
         readings = [*layers(text)]
@@ -134,6 +159,7 @@ class Output:
             "list": {"type": "array", "items": {"type": ["string", "number", "boolean"]}},
         }
         schemas |= {"set": schemas["list"], "any-of": schemas["text"]}
+        schemas |= {"object": self.json_schema or {"type": ["object", "array"]}, "calls": {"type": "array"}}
         schema = schemas.get(self.type, {"type": self.type})
         return {"anyOf": [schema, {"type": "null"}]} if self.optional else schema
 
@@ -147,6 +173,15 @@ class Output:
         return "root ::= " + " | ".join(json.dumps(word, ensure_ascii=False) for word in words)
 
 
+def _calls_in(value: object) -> list[Call] | None:
+    """From a list of calls, one call, or a whole message."""
+    if isinstance(value, dict) and value.keys() & {"tool_calls", "function_call", "role"}:
+        return text_and_calls({"role": "assistant", **value})[1]
+    if isinstance(value, dict):
+        return [read_call(value)]
+    return [read_call(each) for each in value] if isinstance(value, list) else None
+
+
 def _stem(label: str) -> str:
     """Without the marks that set off a choice, as in (A), A) or A:."""
     return label.lstrip(_DECORATION + "([\u3010").rstrip(_DECORATION + ")]\u3011.:")
@@ -158,9 +193,17 @@ Outputs = Mapping[str, Output]
 def format_note(outputs: Outputs) -> str:
     """What the model must be told for its reply to be JSON. Bare text needs no note."""
     if len(outputs) > 1:
-        keys = "\n".join(f"- {name}: {output.description}" for name, output in outputs.items())
+        keys = "\n".join(f"- {name}: {_asked(output)}" for name, output in outputs.items())
         return f"Reply with one JSON object that has these keys:\n{keys}"
-    return "Reply with a JSON array." if next(iter(outputs.values())).type in ARRAYS else ""
+    [output] = outputs.values()
+    if output.type in STRUCTURES:
+        return f"Reply with {_asked(output)}."
+    return "Reply with a JSON array." if output.type in ARRAYS else ""
+
+
+def _asked(output: Output) -> str:
+    fitting = f", by the schema {as_text(output.json_schema)}" if output.json_schema else ""
+    return output.description + fitting
 
 
 def object_schema(outputs: Outputs) -> dict[str, Any]:
@@ -173,11 +216,28 @@ def write_answer(outputs: Iterable[str], values: Values) -> str:
     return as_text(answer if len(answer) > 1 else next(iter(answer.values())))
 
 
-def parse_reply(outputs: Outputs, reply: str | None) -> Values:
-    text = after_thinking(reply or "")
-    if not text:
-        raise ParseError("the reply is empty")
-    if len(outputs) == 1:
+def parse_reply(outputs: Outputs, reply: object, *, keyed: bool = False, has_tools: bool = False) -> Values:
+    """`reply` is text or a whole message. With `keyed`, even a lone output is a property of a JSON object.
+
+    Where the request `has_tools`, only the message's own calls count: an app would not run one written as text.
+    """
+    try:
+        text, calls = text_and_calls(reply)
+    except ValueError as error:
+        raise ParseError(str(error)) from None
+    text = after_thinking(text)
+    called = {name: calls for name, output in outputs.items() if output.type == "calls"} if calls or has_tools else {}
+    if not text and not (calls and called):
+        raise ParseError(f"expected an answer, found a call of {calls[0]['name']}" if calls else "the reply is empty")
+    if not called:
+        return _parse_text(outputs, text, keyed)
+    rest = {name: output for name, output in outputs.items() if name not in called}
+    values = called | (_parse_text(rest, text, keyed) if rest and text else read_outputs(rest, {}))
+    return {name: values[name] for name in outputs}
+
+
+def _parse_text(outputs: Outputs, text: str, keyed: bool) -> Values:
+    if len(outputs) == 1 and not keyed:
         [(name, output)] = outputs.items()
         try:
             return {name: None if output.optional and text == "null" else output.read_answer(text)}

@@ -7,8 +7,10 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+Call = dict[str, Any]  # {"name": ..., "arguments": {...}}
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 THINK, THOUGHT = "<think>", "</think>"
@@ -41,6 +43,45 @@ def json_in(text: str) -> Any:
     except (ValueError, RecursionError):
         return None
     return value
+
+
+def text_and_calls(reply: object) -> tuple[str, list[Call]]:
+    """From a reply's text, or its whole message as a dict or an SDK's object. Raises ValueError for a broken call."""
+    if reply is None or isinstance(reply, str):
+        return reply or "", []
+    content, calls = _part(reply, "content"), _part(reply, "tool_calls")
+    if not calls and (legacy := _part(reply, "function_call")):
+        calls = [legacy]
+    if content is None and not calls and not any(_part(reply, key) for key in ("role", "refusal")):
+        raise ValueError(f"expected a reply's text or its message, found {_quoted(reply)}")
+    if isinstance(content, list):
+        content = "".join(str(_part(each, "text") or "") for each in content)
+    if not isinstance(content, str | None) or not isinstance(calls, list | tuple | None):
+        raise ValueError("expected a message whose content is text, and whose tool_calls are a list")
+    return content or "", [read_call(each) for each in calls or ()]
+
+
+def read_call(given: object) -> Call:
+    """One tool call, written plainly or as OpenAI writes it, with its arguments as JSON text."""
+    call = _part(given, "function") or given
+    name, arguments = _part(call, "name"), _part(call, "arguments")
+    if not isinstance(name, str) or not name.strip():
+        raise ValueError(f"expected a call with a name and arguments, found {_quoted(given)}")
+    if arguments is None or isinstance(arguments, str):
+        values = json_in(arguments) if arguments and arguments.strip() else {}
+    else:
+        values = arguments
+    if not isinstance(values, dict):
+        raise ValueError(f"expected the arguments of {name[:80]} as a JSON object, found {_quoted(arguments)}")
+    return {"name": name, "arguments": values}
+
+
+def _part(whole: object, name: str) -> Any:
+    return whole.get(name) if isinstance(whole, Mapping) else getattr(whole, name, None)
+
+
+def _quoted(value: object) -> str:
+    return repr(value)[:80]
 
 
 def answer_start(reply: str) -> int:

@@ -13,6 +13,7 @@ from holdgate.data import numbers
 from holdgate.data.arrays import MEANINGS, read_python_lists
 from holdgate.data.table import Record, Table, read_table
 from holdgate.errors import InputError
+from holdgate.scorers.acceptable import ANY_OF, acceptable, one_answer
 from holdgate.scorers.metric import Answer
 
 # Signs and digits can carry the whole meaning (2+3, 2-3), so only sentence punctuation is dropped.
@@ -26,7 +27,6 @@ _GAPS = re.compile(f"(?<={_UNSPACED})[ .,;:]+| (?={_UNSPACED})")
 
 # Rows cross into sandboxes as JSON, so an expected value says by its own shape what no answer can be.
 _NO_REFERENCE = ""  # unlike None, which is the right answer to an optional output
-_ANY_OF = "any-of"  # the one key of an object that holds the acceptable answers
 
 
 def _as_recorded(text: str) -> str:
@@ -48,12 +48,12 @@ def text_of(inputs: Values) -> str:
 
 
 def _one_answer_each(values: Values) -> Values:
-    return {name: value[_ANY_OF][0] if isinstance(value, dict) else value for name, value in values.items()}
+    return {name: one_answer(value) for name, value in values.items()}
 
 
 def _reference(value: object) -> object:
-    if isinstance(value, dict):
-        return value[_ANY_OF]
+    if (answers := acceptable(value)) and all(isinstance(each, str) for each in answers):
+        return answers  # of the type any-of. A structure keeps its marks, which may stand at any depth.
     return None if value == _NO_REFERENCE else value
 
 
@@ -166,11 +166,11 @@ def _expected(output: Output, cell: object) -> object:
         return output.read(cell)
     given = json_in(cell) if isinstance(cell, str) else cell
     if isinstance(given, dict):
-        given = given.get(_ANY_OF, [given])
+        given = given.get(ANY_OF, [given])
     answers = given if isinstance(given, list) else [cell]
     if not answers and output.optional:
         return None
     is_broken_array = given is None and as_text(cell).lstrip().startswith(("['", '["'))
     if is_broken_array or not answers or any(is_blank(each) or isinstance(each, list | dict) for each in answers):
         raise ValueError(f"expected an answer, or a JSON array of acceptable ones, found {as_text(cell)[:80]!r}")
-    return {_ANY_OF: list(dict.fromkeys(map(output.read, answers)))}
+    return {ANY_OF: list(dict.fromkeys(map(output.read, answers)))}

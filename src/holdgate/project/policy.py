@@ -117,10 +117,11 @@ class OutputPolicy(Strict):
     type: OutputType = "text"
     values: list[str] = Field(default_factory=list)
     optional: bool = False
+    json_schema: Annotated[dict[str, Any] | None, BeforeValidator(typed)] = Field(default=None, alias="schema")
 
     @property
     def output(self) -> Output:
-        return Output(self.type, tuple(self.values), self.optional)
+        return Output(self.type, tuple(self.values), self.optional, self.json_schema)
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
