@@ -1,6 +1,6 @@
 """Error rates, power and cost of the gate's test, on simulated scores and on recorded ones.
 
-python benchmarks/gate_power.py [--trials 10000] [--recorded FILE] [errors] [power] [intervals]
+python benchmarks/gate_power.py [--trials 10000] [--recorded FILE] [errors] [power] [intervals] [retries] [ties]
 """
 
 import argparse
@@ -13,6 +13,8 @@ import numpy as np
 from scipy import stats
 from tables import table
 
+from holdgate.gate.comparison import coarse
+from holdgate.results.verdict import Verdict
 from holdgate.stats.design import Design, level_for
 from holdgate.stats.exact import at_least
 from holdgate.stats.sequential import decide
@@ -56,6 +58,39 @@ def false_passes(scores, count, tries, trials, margin=0.0):
     return first / trials, ever / trials
 
 
+def climbs(count, share, trials, tries=50):
+    """How often a person gets a pass who redraws a share of the rows at each try, and keeps what looks best.
+
+    No candidate is really better. The person sees the rows read, which the bill shows, and the verdict's figures.
+    """
+    rng, passed = np.random.default_rng([count, round(100 * share)]), 0
+    for _ in range(trials):
+        best, best_seen = binary(rng, count, 0), ()
+        for attempt in range(1, tries + 1):
+            differences = np.where(rng.random(count) < share, binary(rng, count, 0), best)
+            test = decide(Design(count, level_for(attempt, ALPHA), "binary", attempt=attempt), differences, rng)
+            if test.decision == "pass":
+                passed += 1
+                break
+            gain, read = test.differences.mean(), len(test.differences)
+            shown = coarse(Verdict(test.decision, "", gain, (gain, gain), observations=read))
+            if (seen := (read, shown.delta, shown.verdict == "hold")) > best_seen:
+                best, best_seen = differences, seen
+    return passed / trials
+
+
+def looks_worse(scores, count, trials):
+    rng, design = np.random.default_rng([3, count]), Design(count, level_for(1, ALPHA), KINDS[scores])
+    return np.mean([decide(design, scores(rng, count, 0), rng).decision == "reject" for _ in range(trials)])
+
+
+def ties_pass(margin, differing, count, trials):
+    """How often an equal candidate passes as no worse, if so many of the rows differ."""
+    rng, design = np.random.default_rng([4, count]), Design(count, level_for(1, ALPHA), "binary", -margin)
+    draws = (rng.choice([1.0, -1, 0], count, p=[differing / 2, differing / 2, 1 - differing]) for _ in range(trials))
+    return np.mean([decide(design, each, rng).decision == "pass" for each in draws])
+
+
 def power(scores, gain, trials, count=1000):
     """The gate's chance of a pass, that of a fixed test on all rows, and the share of rows that the gate reads."""
     rng = np.random.default_rng([1, round(100 + 100 * gain)])
@@ -91,6 +126,31 @@ def report_errors(pool, trials):
         for scores in KINDS
     ]
     show(["False passes, 1 try / 50 tries", *(f"{count:,} rows" for count in SIZES)], rows)
+
+
+def report_retries(pool, trials):
+    shares, counts = (0.05, 0.15, 0.4), (100, 300, 1000)
+    cells = {cell: pool.submit(climbs, *cell, trials // 10) for cell in product(counts, shares)}
+    rows = [[f"{count:,} rows", *(f"{cells[count, share].result():.1%}" for share in shares)] for count in counts]
+    show(["A climber passes, redrawing", *(f"{share:.0%} of the rows" for share in shares)], rows)
+
+
+def report_ties(pool, trials):
+    cells = {cell: pool.submit(looks_worse, *cell, trials) for cell in product(KINDS, SIZES)}
+    rows = [[scores.__name__, *(f"{cells[scores, count].result():.1%}" for count in SIZES)] for scores in KINDS]
+    show(["An equal candidate looks worse", *(f"{count:,} rows" for count in SIZES)], rows)
+    rows = []
+    for margin, differing in product((0.02, 0.05), (0, 0.05, 0.2)):
+        count = Design(0, level_for(1, ALPHA), "binary", -margin).observations_for(0, differing)
+        rows.append(
+            [
+                f"{margin:g}",
+                f"{differing:.0%}",
+                f"{count:,}",
+                f"{ties_pass(margin, differing, count, trials // 10):.0%}",
+            ]
+        )
+    show(["Margin", "Rows that differ", "Observations", "An equal candidate passes"], rows)
 
 
 def report_power(pool, trials):
@@ -152,6 +212,7 @@ def report_recorded(path):
 
 if __name__ == "__main__":
     reports = {"errors": report_errors, "power": report_power, "intervals": report_intervals}
+    reports |= {"retries": report_retries, "ties": report_ties}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(reports))
     parser.add_argument("--trials", type=int, default=10_000)

@@ -164,9 +164,7 @@ def test_an_interrupt_in_a_running_loop_ends_the_children_and_the_gate_resumes(t
 
 
 def test_importing_holdgate_loads_none_of_it():
-    code = (
-        "import holdgate, sys; print([name for name in sys.modules if name.startswith(('holdgate.api', 'pydantic'))])"
-    )
+    code = "import holdgate, sys; print([m for m in sys.modules if m.startswith(('holdgate.api', 'pydantic'))])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 

@@ -60,7 +60,7 @@ def test_rate_limits_give_the_verdict_of_a_clean_run(team, provider, tmp_path):
         Raw(429, headers={"Retry-After": "0"}) if next(turn) % 3 == 0 else routing.answer(request)
     )
     found = team("gate", TASK)
-    assert found["calls"] > expected["calls"]
+    assert len(provider.requests) > 2 * found["calls"] == 2 * expected["calls"]
     assert all(found[key] == expected[key] for key in ("verdict", "delta", "interval", "rows_used"))
 
 

@@ -4,8 +4,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,27 +19,6 @@ from holdgate.artifact.outputs import Output
 from holdgate.server.thoughts import Thoughts
 
 PARCEL = {"inputs": {"text": "my parcel {{x}}"}}
-
-
-class Server:
-    def __init__(self, process):
-        self.process, self.address = process, process.stderr.readline().split()[-1]
-
-    def __call__(self, path, body=None, **headers):
-        data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
-        request = urllib.request.Request(self.address + path, data, {"Content-Type": "application/json", **headers})
-        try:
-            response = urllib.request.urlopen(request, timeout=60)
-        except urllib.error.HTTPError as error:
-            response = error
-        with response:
-            self.headers, text = response.headers, response.read().decode()
-        return response.status, json.loads(text) if "json" in response.headers.get("Content-Type", "") else text
-
-    def chat(self, *messages, **options):
-        client = openai.OpenAI(base_url=f"{self.address}/v1", api_key="none", max_retries=0)
-        turns = [{"role": role, "content": content} for role, content in messages]
-        return client.chat.completions.with_raw_response.create(model=TASK, messages=turns, **options)
 
 
 @pytest.fixture

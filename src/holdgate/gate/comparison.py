@@ -41,7 +41,7 @@ class Comparison:
             verdict = replace(verdict, proved_over=last_proved.version.digest)
         verdict = replace(verdict, rows_used=len(self._candidate.marks))
         if verdict.verdict != "pass" and self._runner.secret:
-            verdict = _coarse(verdict)
+            verdict = coarse(verdict)
         return self._with_hint(verdict) if verdict.verdict == "hold" and not verdict.rules else verdict
 
     async def _check_the_pass(
@@ -147,7 +147,7 @@ class Comparison:
         return replace(hold, reason=f"{hold.reason} {hint}", more_rows=more_rows)
 
 
-def _coarse(verdict: Verdict) -> Verdict:
+def coarse(verdict: Verdict) -> Verdict:
     """Rounded to two or three times the figures' own noise, so that nobody can tune a candidate on a non-pass."""
     assert verdict.delta is not None and verdict.interval
     steps = next((each for each in (100, 50, 20, 10) if each <= 0.8 * math.sqrt(verdict.observations)), 5)

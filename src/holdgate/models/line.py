@@ -6,6 +6,7 @@ provider's: it is asked again until it ends, and if it lasts, nothing of it is k
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -65,10 +66,11 @@ class Line:
     async def settle(self) -> None:
         """Ask again for every burst so far. Raises if one lasts."""
         async with self._settling:
-            suspects = self._suspects(under_way) | self._suspects(bursts)
+            in_bursts = partial(bursts, in_flight=self._endpoint.concurrency)
+            suspects = self._suspects(under_way) | self._suspects(in_bursts)
             while suspects:
                 await self._ask_again(suspects)
-                suspects = self._suspects(bursts)
+                suspects = self._suspects(in_bursts) or self._end_of(suspects)
 
     def forget_blanks(self) -> None:
         """So that the next run asks for them again, once their cause is mended."""
@@ -90,6 +92,11 @@ class Line:
     def _suspects(self, find: Callable[[Flags], Flags]) -> Calls:
         in_burst = find(np.fromiter(self._is_blank.values(), bool))
         return {key: self._blanks[key] for key, is_in in zip(self._is_blank, in_burst, strict=True) if is_in}
+
+    def _end_of(self, burst: Calls) -> Calls:
+        """The few that stayed blank while most were answered, if the prompt has drawn no blank anywhere else."""
+        left = self._suspects(lambda blank: blank)
+        return left if left.keys() <= burst.keys() and 2 * len(left) < len(burst) else {}
 
     async def _ask_again(self, suspects: Calls) -> None:
         """Until some are answered, or they stay blank between two answers to calls that were answered before."""

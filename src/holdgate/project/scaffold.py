@@ -3,13 +3,14 @@
 import os
 from importlib.resources import files as package_files
 from pathlib import Path
+from textwrap import indent
 
 from holdgate import files
 from holdgate.errors import InputError
 from holdgate.project import github_files
 from holdgate.project.layout import POLICY_FILE
 from holdgate.project.policy import read_policy
-from holdgate.project.strict_yaml import Document
+from holdgate.project.strict_yaml import Document, dump
 from holdgate.store.trust import Trust
 
 _TEMPLATES = {
@@ -17,6 +18,7 @@ _TEMPLATES = {
     "evals/heldout/grader/__init__.py": "grader.py.txt",
     POLICY_FILE: "holdgate.yaml",
 }
+_EMBEDDED = "local/SmolLM2-360M-Instruct"
 _IGNORED = [".holdgate/", "mlflow.db", "mlruns/", "/outcomes/", "__pycache__/", ".*.tmp"]
 
 
@@ -27,10 +29,10 @@ def init(root: Path, model: dict[str, str]) -> list[str]:
     templates = package_files("holdgate") / "templates"
     contents = {"holdgate.pub": Trust().data, "compile/.gitkeep": b"", "artifacts/.gitkeep": b""}
     contents |= {name: (templates / template).read_bytes() for name, template in _TEMPLATES.items()}
-    if model:
-        policy = Document(root / POLICY_FILE, contents[POLICY_FILE].decode()).with_item("models", "default", model)
-        read_policy(Document(root / POLICY_FILE, policy))
-        contents[POLICY_FILE] = policy.encode()
+    entry = indent(dump({"model": _EMBEDDED} | model), "    ")
+    policy = contents[POLICY_FILE].decode().replace(f"    model: {_EMBEDDED}\n", entry)
+    read_policy(Document(root / POLICY_FILE, policy))
+    contents[POLICY_FILE] = policy.encode()
     contents = {name: data for name, data in contents.items() if not (root / name).exists()}
 
     ignore = root / ".gitignore"

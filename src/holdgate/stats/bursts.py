@@ -16,15 +16,19 @@ LONG_RUN = 8
 _FALSE_ALARMS = 0.003
 
 
-def bursts(blank: Flags) -> Flags:
-    """Of a prompt's calls in the order that they were made, the blank ones that lie in a burst."""
+def bursts(blank: Flags, in_flight: int) -> Flags:
+    """Of a prompt's calls in the order that they were made, the blank ones that lie in a burst.
+
+    Calls that are `in_flight` together reach the provider in any order, so a burst's edges are blurred by so many.
+    """
     if np.count_nonzero(blank) < 2:
         return np.zeros_like(blank)
     in_burst = _dense_stretch(blank)
     if _come_together(blank):
         in_burst[1:] |= blank[:-1]
         in_burst[:-1] |= blank[1:]
-    return blank & in_burst
+    near = np.convolve(blank & in_burst, np.ones(2 * in_flight - 1))[in_flight - 1 :][: len(blank)]
+    return blank & (near > 0)
 
 
 def under_way(blank: Flags) -> Flags:
