@@ -264,7 +264,7 @@ def wordings(rng, n):
         ("steps", some_tags, "list"),
         ("out", lambda rng, n: rng.sample(TAGS, 5), "list"),
         ("out", lambda rng, n: rng.choices(TAGS, k=4), "list"),
-        ("out", lambda rng, n: [{"id": n}, {"id": 0}], "list"),
+        ("out", lambda rng, n: [{"id": n}, {"id": 0}], "object"),
     ],
 )
 def test_add_names_the_type_that_it_chose_for_arrays(empty, name, make, kind):

@@ -109,12 +109,25 @@ async def _grader(task: TaskConfig, progress: Progress) -> str:
             return "the judge scores all of its controls low"
         if not row.is_labelled:
             raise InputError(f"{row.place} has no answer to try the grader on. Give the first dev row one.")
-        wrong: Values = {name: _other(output, row.expected[name]) for name, output in task.outputs.items()}
+        wrong: Values = {name: _other(output, row.demo[name]) for name, output in task.outputs.items()}
         good, bad = await grader.score([row.answered(row.expected), row.answered(wrong)], secret=False)
     words = f"{grader.scorer} gives a right answer {good.value:g} and a wrong one {bad.value:g}"
     if good.value <= bad.value:
         raise ScorerError(f"On {row.place}, {words}. Mend the scorer, then run `holdgate freeze {task.name}`.")
     return words
+
+
+def _spoilt(right: object) -> object:
+    """With the same keys and types, which a project's own scorer may rely on, and every value wrong."""
+    if isinstance(right, dict):
+        return {key: _spoilt(each) for key, each in right.items()}
+    if isinstance(right, list):
+        return [_spoilt(each) for each in right]
+    if isinstance(right, bool):
+        return not right
+    if isinstance(right, int | float):
+        return -987654321
+    return None if right is None else "\u2049"
 
 
 def _other(output: Output, right: object) -> object:
@@ -124,5 +137,7 @@ def _other(output: Output, right: object) -> object:
         "list": [["\u2049"]],
         "set": [["\u2049"]],
         "enum": [*output.values],
+        "calls": [[{"name": "\u2049", "arguments": {}}]],
+        "object": [_spoilt(right), ["\u2049"] if isinstance(right, list) else {"\u2049": "\u2049"}],
     }
     return next((each for each in wrong.get(output.type, ["\u2049"]) if each != right), None)

@@ -8,8 +8,10 @@ from functools import cached_property
 from typing import Any, Literal, get_args
 
 from holdgate.artifact.reading import (
+    MESSAGE_KEYS,
     Call,
     fold,
+    is_shallow,
     layers,
     plain_number,
     read_call,
@@ -123,7 +125,7 @@ class Output:
 
     def _nested(self, raw: object, text: str) -> Any:
         if text.startswith(("[", "{")):
-            return json_in(text)
+            return value if is_shallow(value := json_in(text)) else None
         return raw if self.json_schema is not None and allows_a_plain_value(self.json_schema) else None
 
     def _undressed(self, text: str) -> Any:
@@ -175,7 +177,7 @@ class Output:
 
 def _calls_in(value: object) -> list[Call] | None:
     """From a list of calls, one call, or a whole message."""
-    if isinstance(value, dict) and value.keys() & {"tool_calls", "function_call", "role"}:
+    if isinstance(value, dict) and value.keys() & MESSAGE_KEYS:
         return text_and_calls({"role": "assistant", **value})[1]
     if isinstance(value, dict):
         return [read_call(value)]

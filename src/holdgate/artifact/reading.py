@@ -13,6 +13,8 @@ from typing import Any
 Call = dict[str, Any]  # {"name": ..., "arguments": {...}}
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")  # as OpenAI, LangChain, Anthropic and Llama have it
+MESSAGE_KEYS = {"role", "tool_calls", "function_call"}
 THINK, THOUGHT = "<think>", "</think>"
 
 # Patterns are compiled on first use, so that they cost an app nothing at its start.
@@ -23,6 +25,7 @@ _PAIRS = ('""', "''", "``", "**", "«»", "「」", "『』", "《》")
 # A stop in any script, but not the dots of `cd ..`; an exclamation mark, but not the factorial in 5! or n!.
 _FINAL_STOP = r"(?:(?<=[^\s.])[.\u0964\u06d4\u0589\u1362]|(?<=[^\W\d]{2})!+|(?<=[^\x00-\x7f]|[*\"`])!+)\Z"
 _MOST_LAYERS = 12
+_DEEPEST = 64  # as for a cell
 _LONGEST_NUMBER = 400
 _MONEY = "[$£¥€₩₪₫₱₴₹₺₽฿]"
 _AMOUNT = rf"([-+]?)(?:{_MONEY} ?)?([-+]?[\d.,' ]*\d)(?: ?{_MONEY})?"
@@ -45,6 +48,14 @@ def json_in(text: str) -> Any:
     return value
 
 
+def is_shallow(value: object, depth: int = _DEEPEST) -> bool:
+    """Whether it can be walked and passed on with no fear for the stack."""
+    if not isinstance(value, dict | list):
+        return True
+    inside = value.values() if isinstance(value, dict) else value
+    return depth >= 0 and all(is_shallow(each, depth - 1) for each in inside)
+
+
 def text_and_calls(reply: object) -> tuple[str, list[Call]]:
     """From a reply's text, or its whole message as a dict or an SDK's object. Raises ValueError for a broken call."""
     if reply is None or isinstance(reply, str):
@@ -64,14 +75,15 @@ def text_and_calls(reply: object) -> tuple[str, list[Call]]:
 def read_call(given: object) -> Call:
     """One tool call, written plainly or as OpenAI writes it, with its arguments as JSON text."""
     call = _part(given, "function") or given
-    name, arguments = _part(call, "name"), _part(call, "arguments")
+    name = _part(call, "name")
+    arguments = next((each for key in ARGUMENT_KEYS if (each := _part(call, key)) is not None), None)
     if not isinstance(name, str) or not name.strip():
         raise ValueError(f"expected a call with a name and arguments, found {_quoted(given)}")
     if arguments is None or isinstance(arguments, str):
         values = json_in(arguments) if arguments and arguments.strip() else {}
     else:
         values = arguments
-    if not isinstance(values, dict):
+    if not isinstance(values, dict) or not is_shallow(values):
         raise ValueError(f"expected the arguments of {name[:80]} as a JSON object, found {_quoted(arguments)}")
     return {"name": name, "arguments": values}
 

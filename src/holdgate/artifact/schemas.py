@@ -1,6 +1,7 @@
 """What a JSON Schema says of one place in an answer. Nothing is validated here, and no $ref is fetched."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 Schema = dict[str, Any]
@@ -36,3 +37,34 @@ def allows_a_plain_value(schema: Schema) -> bool:
     named = [each["type"] for each in offered if "type" in each]
     types = {str(kind) for each in named for kind in (each if isinstance(each, list) else [each])}
     return not types or not types <= {"object", "array", "null"}
+
+
+class Shape:
+    """All that a schema offers at one place. Each step from it is worked out once."""
+
+    def __init__(self, schemas: Iterable[object], root: Schema) -> None:
+        self._offered, self._root = branches(schemas, root), root
+        named = (each.get("properties") for each in self._offered)
+        self._properties = [each for each in named if isinstance(each, dict)]
+        self._under: dict[str, Shape] = {}
+
+    @classmethod
+    def of(cls, schema: Schema | None) -> "Shape":
+        return cls([schema], schema or {})
+
+    def asks_for(self, key: str) -> bool:
+        return any(key in each for each in self._properties)
+
+    def under(self, key: str) -> "Shape":
+        if not self._offered:
+            return self
+        if key not in self._under:
+            named = [each[key] for each in self._properties if key in each]
+            others = [each.get("additionalProperties") for each in self._offered]
+            self._under[key] = Shape(named or others, self._root)
+        return self._under[key]
+
+    @cached_property
+    def item(self) -> "Shape":
+        given = [each.get(key) for each in self._offered for key in ("items", "prefixItems")]
+        return Shape([one for each in given for one in (each if isinstance(each, list) else [each])], self._root)

@@ -22,10 +22,11 @@ _NAMED_FOR_LABELS = re.compile(r"(?<![a-z])(labels?|tags?|categor(y|ies)|topics?
 _MOSTLY = 0.8
 
 
-def read_python_lists(records: Sequence[Record], name: str) -> None:
+def read_python_lists(records: Sequence[Record], name: str, *, or_dicts: bool = False) -> None:
     """pandas saves a list as ['a', 'b']. Only that very form is taken: Python would read ['a' 'b'] as ['ab']."""
+    openings = ("[", "{") if or_dicts else ("[",)
     for record in records:
-        if isinstance(cell := record.cells.get(name), str) and cell.startswith("[") and "'" in cell:
+        if isinstance(cell := record.cells.get(name), str) and cell.startswith(openings) and "'" in cell:
             with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
                 items = ast.literal_eval(cell)
                 if repr(items) == cell and json_in(as_text(items)) == items:
@@ -54,6 +55,10 @@ def kind_of_arrays(records: Sequence[Record], name: str) -> OutputType | None:
     )
 
 
+def is_named_for_order(name: str) -> bool:
+    return bool(_NAMED_FOR_ORDER.search(name.casefold()))
+
+
 def _kind(arrays: list[list[Any]], name: str) -> OutputType | None:
     if any(isinstance(item, list | dict) for array in arrays for item in array):
         return "list"
@@ -63,7 +68,7 @@ def _kind(arrays: list[list[Any]], name: str) -> OutputType | None:
         return "any-of"
     orders = set(several)
     are_reorderings = len({frozenset(row) for row in orders}) == 1 and len(several) == len(rows)
-    if len(orders) <= 1 or are_reorderings or _NAMED_FOR_ORDER.search(name):
+    if len(orders) <= 1 or are_reorderings or is_named_for_order(name):
         return "list"
     counts = Counter(item for row in rows for item in set(row))
     are_labels = sum(count == 1 for count in counts.values()) <= 0.05 * counts.total()

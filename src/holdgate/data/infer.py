@@ -7,10 +7,11 @@ from contextlib import suppress
 from typing import cast, get_args
 
 from holdgate.artifact.inputs import InputType, read_input
-from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank, json_in, label_key
+from holdgate.artifact.outputs import STRUCTURES, Output, OutputType, as_text, is_blank, json_in, label_key
 from holdgate.data import numbers
-from holdgate.data.arrays import MEANINGS, kind_of_arrays, read_python_lists
+from holdgate.data.arrays import MEANINGS, is_named_for_order, kind_of_arrays, read_python_lists
 from holdgate.data.rows import normalise
+from holdgate.data.structures import kind_of_structures
 from holdgate.data.table import Record
 from holdgate.errors import InputError
 
@@ -26,10 +27,16 @@ def infer_output(records: Sequence[Record], name: str, declared: OutputType | No
     optional = len(filled) < len(records)
     if not filled or (optional and alone):
         blank = next(record for record in records if is_blank(record.cells.get(name)))
-        raise InputError(f"{blank.place}: {name} is empty. Give the row its answer, or remove it.")
+        are_calls = (declared or (filled and kind_of_structures(filled, name))) == "calls"
+        answer = "its calls, which are [] if none is due" if are_calls else "its answer"
+        raise InputError(f"{blank.place}: {name} is empty. Give the row {answer}, or remove it.")
 
-    if declared in MEANINGS or (not declared and all(as_text(each.cells[name]).startswith("[") for each in filled)):
-        read_python_lists(filled, name)
+    openings = {as_text(each.cells[name])[0] for each in filled}
+    if declared in (*MEANINGS, *STRUCTURES) or (not declared and openings <= {"[", "{"}):
+        read_python_lists(filled, name, or_dicts=declared not in MEANINGS)
+    if not declared and (nested := kind_of_structures(filled, name)):
+        is_a_sequence = nested == "object" and openings == {"["} and is_named_for_order(name)
+        return Output("list" if is_a_sequence else nested, optional=optional)
     if declared in (None, "number"):
         numbers.read_decimal_commas(filled, name, is_number=bool(declared))
         numbers.refuse_a_total(filled, name)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from holdgate.artifact.inputs import InputType, read_input
-from holdgate.artifact.outputs import Output, Outputs, Values, as_text, is_blank, json_in
+from holdgate.artifact.outputs import STRUCTURES, Output, Outputs, Values, as_text, is_blank, json_in
 from holdgate.data import numbers
 from holdgate.data.arrays import MEANINGS, read_python_lists
+from holdgate.data.structures import read_label
 from holdgate.data.table import Record, Table, read_table
 from holdgate.errors import InputError
 from holdgate.scorers.acceptable import ANY_OF, acceptable, one_answer
@@ -105,7 +106,9 @@ class Row:
 
     def answered(self, output: Values) -> Answer:
         expected = {name: _reference(value) for name, value in self.expected.items()}
-        return Answer(self.place, self.inputs, expected, _one_answer_each(output), self.other_cells)
+        # The row's own label stands for one of its answers. In a model's, a mark is no mark: it could hedge with it.
+        answer = _one_answer_each(output) if output is self.expected else output
+        return Answer(self.place, self.inputs, expected, answer, self.other_cells)
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,8 @@ class Fields:
                 numbers.refuse_a_total(records, name)
             elif output.type in MEANINGS:
                 read_python_lists(records, name)
+            elif output.type in STRUCTURES:
+                read_python_lists(records, name, or_dicts=True)
         return records
 
     def _row(self, record: Record, secret: bool) -> Row:
@@ -162,6 +167,8 @@ class Fields:
 
 
 def _expected(output: Output, cell: object) -> object:
+    if output.type in STRUCTURES:
+        return read_label(output, cell)
     if output.type != "any-of" or is_blank(cell):
         return output.read(cell)
     given = json_in(cell) if isinstance(cell, str) else cell

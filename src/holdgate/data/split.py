@@ -4,9 +4,10 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from holdgate.artifact.outputs import Outputs, as_text
+from holdgate.artifact.outputs import Output, Outputs, as_text
 from holdgate.data.rows import Row
 from holdgate.data.similar import signatures, similar_pairs
+from holdgate.scorers.structure import tools_due
 
 
 def families(rows: Sequence[Row], among: Sequence[Row] = ()) -> list[list[int]]:
@@ -49,19 +50,23 @@ def split(rows: Sequence[Row], outputs: Outputs, shares: Mapping[str, float], se
     labelled = [
         name
         for name, output in outputs.items()
-        if output.type in ("enum", "boolean") or len({as_text(row.expected[name]) for row in rows}) <= 20
+        if output.type in ("enum", "boolean", "calls") or len({as_text(row.expected[name]) for row in rows}) <= 20
     ]
     dealt: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
     totals: Counter[str] = Counter()
     side_of = {}
     for family in sorted(families(rows), key=len, reverse=True):
-        counts = dealt[tuple(as_text(rows[family[0]].expected[name]) for name in labelled)]
+        counts = dealt[tuple(_label(outputs[name], rows[family[0]].expected[name]) for name in labelled)]
         # Counting the totals a little keeps rare labels from all landing on the first side.
         side = max(shares, key=lambda side: _behind(side, counts, shares) + _behind(side, totals, shares) / 8)
         counts[side] += len(family)
         totals[side] += len(family)
         side_of.update(dict.fromkeys(family, side))
     return {side: [row for index, row in enumerate(rows) if side_of[index] == side] for side in shares}
+
+
+def _label(output: Output, expected: object) -> str:
+    return as_text(sorted(tools_due(expected)) if output.type == "calls" else expected)
 
 
 def _behind(side: str, counts: Counter[str], shares: Mapping[str, float]) -> float:

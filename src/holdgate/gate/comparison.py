@@ -130,7 +130,7 @@ class Comparison:
             observations=len(seen),
             scores={name: float(means(side, seen).mean()) for name, side in sides.items()},
             path=[(look, float(test.differences[:look].mean())) for look in test.design.looks if look <= len(seen)],
-            **breakdown(sides, self._runner.rows, rows, self._policy),
+            **breakdown(sides, self._runner.rows, rows, self._policy, secret=self._runner.secret),
         )
         if test.decision == "pass" or self._runner.secret:  # a pass gets its labels later, and a non-pass shows none
             return verdict

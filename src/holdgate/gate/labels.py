@@ -4,15 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
-from holdgate.artifact.outputs import as_text
+from holdgate.artifact.outputs import STRUCTURES, as_text
 from holdgate.execute.runner import Mark, Side
 from holdgate.gate.pairing import Pairing
+from holdgate.scorers.acceptable import Path, plain_values
+from holdgate.scorers.sameness import plain_form
+from holdgate.scorers.structure import FIELD, TOOL, tools_due
 from holdgate.stats.exact import at_least
 
 _FEW_VALUES = 20  # an output of numbers or text with no more values than this holds labels too
 _CLEAR_LEAD = 1.5  # right answers beyond half of the control's
 _FIRST_READ, _ENOUGH_TO_TIE = 3, 8  # observations
+_LEAST_INSIDE = 5  # observations; with fewer, no loss is beyond chance, and the name could give a row away
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,13 @@ class Label:
     output: str
     value: str
     observations: list[list[int]]  # its rows, in the order of the test
+    path: Path = ()  # of a label inside a structure: that of its field, or TOOL alone
+    key: str = ""  # and its plain form
 
     @property
     def name(self) -> str:
-        return f"{self.output}: {self.value[:80]}"
+        place = self.output if self.path in ((), (TOOL,)) else ".".join(self.path[1:])
+        return f"{place[:200]}: {self.value[:80]}"
 
 
 class Labels:
@@ -49,6 +57,8 @@ class Labels:
 
     def _labels_of(self, name: str) -> list[Label]:
         output, rows = self._pairing.candidate.version.outputs[name], self._pairing.runner.rows
+        if output.type in STRUCTURES:
+            return self._labels_inside(name, are_calls=output.type == "calls")
         found: dict[str, list[list[int]]] = {value: [] for value in output.values}
         for members in self._pairing.observations:
             by_value = defaultdict(list)
@@ -61,6 +71,29 @@ class Labels:
                 return []
         is_closed = output.type in ("enum", "boolean") or 3 * len(found) <= len(self._pairing.observations)
         return [Label(name, value, each) for value, each in sorted(found.items())] if is_closed else []
+
+    def _labels_inside(self, name: str, *, are_calls: bool) -> list[Label]:
+        """Each tool, and calling none; or the values of each nested field that has only a few."""
+        rows = self._pairing.runner.rows
+        found: dict[Path, dict[str, Label]] = defaultdict(dict)
+        for members in self._pairing.observations:
+            by_value = defaultdict(list)
+            spelling: dict[tuple[Path, str], str] = {}
+            for index in (each for each in members if rows[each].is_labelled):
+                held = _held_by(name, rows[index].expected[name], are_calls=are_calls)
+                spelling |= held
+                for key in held:
+                    by_value[key].append(index)
+            for (path, value), indices in by_value.items():
+                label = found[path].setdefault(value, Label(name, spelling[path, value], [], path, value))
+                label.observations.append(indices)
+        return [
+            label
+            for _, labels in sorted(found.items())
+            if are_calls or len(labels) <= _FEW_VALUES
+            for _, label in sorted(labels.items())
+            if len(label.observations) >= _LEAST_INSIDE
+        ]
 
     def _next_to_read(self, label: Label) -> list[list[int]]:
         """None once the label is out of doubt, and otherwise as many observations again."""
@@ -86,10 +119,20 @@ class Labels:
         return [fmean([_is_hit(mark, label) for mark in side.marks_on(members)]) for members in observations]
 
 
+def _held_by(name: str, value: Any, *, are_calls: bool) -> dict[tuple[Path, str], str]:
+    """The labels in a structure, each by its path and its plain form, with its spelling."""
+    if are_calls:
+        return {((TOOL,), tool): tool for tool in tools_due(value)}
+    return {(path, plain_form(each)): as_text(each) for path, each in plain_values(value, (FIELD, name))}
+
+
 def _is_hit(mark: Mark, label: Label) -> bool:
     """It gave the label, or something that the grader takes for it."""
     if mark.output is None:
         return False
-    return (
-        as_text(mark.output[label.output]) == label.value or mark.score.parts.get(label.output, mark.score.value) == 1
-    )
+    if mark.score.parts.get(label.output, mark.score.value) == 1:
+        return True
+    given, are_calls = mark.output[label.output], label.path == (TOOL,)
+    if not label.path:
+        return as_text(given) == label.value
+    return (label.path, label.key) in _held_by(label.output, given, are_calls=are_calls)

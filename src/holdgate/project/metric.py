@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from holdgate.artifact.outputs import ARRAYS
+from holdgate.artifact.outputs import ARRAYS, Outputs
 from holdgate.project.strict_yaml import Strict, typed
 from holdgate.scorers.builtin import OF_ONE_FIELD
 
@@ -50,9 +50,9 @@ class MetricPart(_Options):
                 raise ValueError(f"not a JSON Schema: {error.message}") from None
         return self
 
-    def spec(self, output_types: dict[str, str]) -> dict[str, Any]:
+    def spec(self, outputs: Outputs) -> dict[str, Any]:
         """As a sandboxed child gets it. Raises ValueError if it does not fit the task's outputs."""
-        field = self.field
+        field, output_types = self.field, {name: output.type for name, output in outputs.items()}
         if self.scorer in OF_ONE_FIELD and field is None and len(output_types) == 1:
             [field] = output_types
         if (field or self.scorer in OF_ONE_FIELD) and field not in output_types:
@@ -61,7 +61,8 @@ class MetricPart(_Options):
             raise ValueError(f"the scorer {self.scorer} needs an output of type {' or '.join(needed)}")
         name = self.name or self.field or self.scorer
         part = {"scorer": self.scorer, "field": field, "name": name, "weight": self.weight, "options": self.options}
-        return part | {"types": output_types}
+        schemas = {name: output.json_schema for name, output in outputs.items() if output.json_schema}
+        return part | {"types": output_types} | ({"schemas": schemas} if schemas else {})
 
 
 def _as_parts(metric: Any) -> Any:

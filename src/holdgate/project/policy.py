@@ -225,7 +225,7 @@ class TaskPolicy(Strict):
 
     @property
     def metric_specs(self) -> list[dict[str, Any]]:
-        return [part.spec({name: output.type for name, output in self.outputs.items()}) for part in self.metric]
+        return [part.spec({name: each.output for name, each in self.outputs.items()}) for part in self.metric]
 
     @property
     def uses_judge(self) -> bool:

@@ -25,11 +25,11 @@ def assemble(specs: Sequence[dict[str, Any]], find: Find, stand_in: str | None =
     for spec in specs:
         scorer = spec["scorer"]
         if scorer in BUILTIN:
-            scoring = builtin(scorer, spec["field"], spec["options"], spec["types"])
+            scoring = builtin(scorer, spec["field"], spec["options"], spec["types"], spec.get("schemas"))
         elif found := find(scorer):
             scoring = _scoring(found[1])
         elif stand_in:
-            scoring = builtin(stand_in, None, {}, spec["types"])
+            scoring = builtin(stand_in, None, {}, spec["types"], spec.get("schemas"))
         else:
             raise ScorerError(
                 f"The task names the metric {scorer!r}, which is neither built in ({', '.join(BUILTIN)}) "

@@ -1,20 +1,68 @@
-"""How a label offers several right values: {"any-of": [...]}, at any depth. A null among them means "or left out"."""
+"""The marks by which a label, at any depth, accepts more than one answer, or says whether order matters.
 
+{"any-of": [...]} offers several values, and a null among them means "or left out".
+{"in-order": [...]} and {"any-order": [...]} stand in place of a list.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
-ANY_OF = "any-of"
+from holdgate.artifact.outputs import is_blank
+
+Path = tuple[str, ...]  # keys, with nothing for a list's items
+
+ANY_OF, IN_ORDER, ANY_ORDER = MARKS = "any-of", "in-order", "any-order"
+
+
+def _marked(value: object, mark: str) -> list[Any] | None:
+    inside = value.get(mark) if isinstance(value, dict) and len(value) == 1 else None
+    return inside if isinstance(inside, list) else None
 
 
 def acceptable(value: object) -> list[Any] | None:
     """None for a value that offers no choice."""
-    offered = value.get(ANY_OF) if isinstance(value, dict) and len(value) == 1 else None
-    return offered if isinstance(offered, list) and offered else None
+    return _marked(value, ANY_OF) or None
+
+
+def may_be_left_out(item: object) -> bool:
+    return any(is_blank(each) or may_be_left_out(each) for each in acceptable(item) or ())
+
+
+def items_of(label: object) -> list[Any] | None:
+    """None for a label that is no list."""
+    if isinstance(label, list):
+        return label
+    in_order = _marked(label, IN_ORDER)
+    return _marked(label, ANY_ORDER) if in_order is None else in_order
+
+
+def keeps_its_order(label: object) -> bool:
+    """Unless it is marked, a list of numbers does: the point [3, 4] is not [4, 3]."""
+    return _has_numbers(label) if isinstance(label, list) else _marked(label, IN_ORDER) is not None
+
+
+def _has_numbers(value: object) -> bool:
+    return isinstance(value, int | float) or any(map(_has_numbers, acceptable(value) or items_of(value) or ()))
 
 
 def one_answer(label: Any) -> Any:
     """The answer that a demo shows: at each choice, the first value that is not null."""
     if offered := acceptable(label):
-        return one_answer(next((each for each in offered if each is not None), None))
-    if isinstance(label, dict):
-        return {key: one_answer(each) for key, each in label.items()}
-    return [one_answer(each) for each in label] if isinstance(label, list) else label
+        return one_answer(next((each for each in offered if not is_blank(each)), offered[0]))
+    if (items := items_of(label)) is not None:
+        return [one_answer(each) for each in items]
+    return {key: one_answer(each) for key, each in label.items()} if isinstance(label, dict) else label
+
+
+def plain_values(label: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    """Each text, number and boolean that is not one of several choices, with its path."""
+    if acceptable(label) or is_blank(label):
+        return
+    if (items := items_of(label)) is not None:
+        for item in items:
+            yield from plain_values(item, path)
+    elif isinstance(label, dict):
+        for key, each in label.items():
+            yield from plain_values(each, (*path, key))
+    else:
+        yield path, label

@@ -7,25 +7,32 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from holdgate.artifact.outputs import Values, as_text
+from holdgate.artifact.outputs import STRUCTURES, Output, Values, as_text
 from holdgate.scorers.sameness import canonical, holds, is_same, words
 from holdgate.scorers.score import Score
+from holdgate.scorers.structure import match
+
+Schemas = Mapping[str, dict[str, Any]]
 
 
-def field_accuracy(expected: Values, output: Values, types: Mapping[str, str]) -> Score:
-    """The share of output fields that are right."""
-    parts = {name: float(is_same(types[name], value, output[name])) for name, value in expected.items()}
-    mistakes = [
-        f"{name} should be {in_words(types[name], expected[name])}, not {as_text(output[name])}."
-        for name, right in parts.items()
-        if not right
-    ]
+def field_accuracy(expected: Values, output: Values, types: Mapping[str, Any], schemas: Schemas | None = None) -> Score:
+    """The share of output fields that are right. An object or a list of calls may be right in part."""
+    parts, mistakes = {}, []
+    for name, label in expected.items():
+        kind, found = types[name], output[name]
+        if kind in STRUCTURES:
+            matched = match(name, Output(kind, json_schema=(schemas or {}).get(name)), label, found)
+            parts[name] = matched.score
+            mistakes += [matched.feedback] if matched.mistakes else []
+        else:
+            parts[name] = float(is_same(kind, label, found))
+            mistakes += [] if parts[name] else [f"{name} should be {in_words(kind, label)}, not {as_text(found)}."]
     return Score(sum(parts.values()) / len(parts), " ".join(mistakes) or "Correct.", parts)
 
 
-def exact(expected: Values, output: Values, types: Mapping[str, str]) -> Score:
+def exact(expected: Values, output: Values, types: Mapping[str, Any], schemas: Schemas | None = None) -> Score:
     """1 when every output field is right."""
-    score = field_accuracy(expected, output, types)
+    score = field_accuracy(expected, output, types, schemas)
     return Score(float(score.value == 1), score.feedback, score.parts)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from holdgate.artifact.outputs import Values
-from holdgate.scorers.builtin import OF_ALL_FIELDS, OF_ONE_FIELD, in_words
+from holdgate.artifact.outputs import STRUCTURES, Values
+from holdgate.scorers.acceptable import acceptable, one_answer
+from holdgate.scorers.builtin import OF_ALL_FIELDS, OF_ONE_FIELD, Schemas, in_words
 from holdgate.scorers.calling import blaming, checked
 from holdgate.scorers.sameness import distinct
 from holdgate.scorers.score import Score
@@ -59,7 +60,9 @@ class Metric:
         return Score(min(total, 1.0), feedback or "Correct.", {name: score.value for name, score in scores.items()})
 
 
-def builtin(scorer: str, name: str | None, options: Values, types: Mapping[str, str]) -> Scoring:
+def builtin(
+    scorer: str, name: str | None, options: Values, types: Mapping[str, str], schemas: Schemas | None = None
+) -> Scoring:
     """`name` is the output field to score, if the scorer is given one."""
 
     def scoring(answer: Answer) -> Score:
@@ -67,7 +70,7 @@ def builtin(scorer: str, name: str | None, options: Values, types: Mapping[str, 
             return Score(*answer.judged or ())
         if scorer in OF_ALL_FIELDS:
             expected = {name: answer.expected[name]} if name else answer.expected
-            return OF_ALL_FIELDS[scorer](expected, answer.output, types)
+            return OF_ALL_FIELDS[scorer](expected, answer.output, types, schemas)
         assert name
         return _of_one_field(scorer, options, name, types[name], answer)
 
@@ -84,6 +87,8 @@ def _of_one_field(scorer: str, options: Values, name: str, kind: str, answer: An
     if kind == "set":
         expected, found = distinct(expected), distinct(found)
     references = expected if kind == "any-of" else [expected]
+    if kind in STRUCTURES:
+        references = [one_answer(each) for each in acceptable(expected) or references]
     best = max((OF_ONE_FIELD[scorer](each, found, **options) for each in references), key=lambda score: score.value)
     # Another label is another answer, even if it holds this one's words, as `not safe` holds `safe`.
     return wrong if kind == "enum" and found != expected and best.value == 1 else best

@@ -1,7 +1,7 @@
 """When two answers are the same, and what their words are. Every built-in scorer goes by this."""
 
 import json
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from holdgate.artifact.outputs import as_text
@@ -36,6 +36,12 @@ def canonical(value: Any) -> str:
         value = inside
     plain = _plain(value, _DEEPEST)
     return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False, sort_keys=True)
+
+
+@lru_cache(maxsize=2**14, typed=True)
+def plain_form(value: str | float) -> str:
+    """`canonical` for a text, number or boolean, each of which may be compared with a whole list."""
+    return canonical(value)
 
 
 def _structure_in(text: str) -> Any:
