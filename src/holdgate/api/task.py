@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from holdgate.api.options import Candidate, CompileOptions, Which, compile_policy
-from holdgate.artifact.version import Texts
+from holdgate.artifact.version import Version
 from holdgate.client.follower import read_once
 from holdgate.client.outcomes import Kind
 from holdgate.client.prompt import Prompt
@@ -114,10 +114,10 @@ class Task:
             gate = Gate(task, resolve(task, candidate, self.progress), session)
             return gate.preview() if preview else gate.decide()
 
-    def propose(self, candidate: Candidate, commit: str, written: Texts | None = None) -> Gated:
+    def propose(self, candidate: Candidate, commit: str, written: Version | None = None) -> Gated:
         """Gate a pull request's candidate, and keep a pass as what merging `commit` publishes.
 
-        `written` holds the texts of that commit's prompt.yaml.
+        `written` is what that commit's prompt.yaml describes.
         """
         from holdgate.api.versions import resolve
         from holdgate.gate.gate import Gate

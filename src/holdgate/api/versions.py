@@ -54,10 +54,13 @@ def pull(task: TaskConfig) -> Pulled:
     history, path = task.history(), task.file(PROMPT_FILE)
     served, before, backup = history.version(history.served), files.read_bytes(path), None
     try:
-        written = as_written(task).written
+        written = as_written(task)
     except InputError:
         written = None
-    if not any(written == text_digest(history.version(each).texts) for each in history.state.versions):
+    published = (history.version(each) for each in history.state.versions)
+    if not written or (written.written, written.frame) not in (
+        (text_digest(each.texts), each.frame) for each in published
+    ):
         # No published version holds this text, so it would be lost.
         backup = task.project.open_workspace() / "replaced" / f"{task.name}-{files.digest(before)[:8]}.yaml"
         files.write(backup, before)

@@ -1,20 +1,33 @@
-"""A task's inputs beyond plain text: a conversation so far, or retrieved documents."""
+"""A task's inputs beyond plain text: a conversation so far, retrieved documents, an image, or any JSON value."""
 
 from typing import Any, Literal
 
 from holdgate.artifact.outputs import as_text, is_blank, json_in
 
-InputType = Literal["conversation", "documents"]
+# A `conversation` is turns of text. `turns` are as an app sends them, with tool calls and parts, and `messages`
+# may have a system turn as well.
+InputType = Literal["conversation", "documents", "turns", "messages", "json", "image"]
+
+SPLICED = ("conversation", "turns", "messages")  # the types that become turns of their own
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 def read_input(kind: InputType | None, raw: object) -> Any:
     """The value of a cell or an argument. Raises ValueError if it is not of its kind."""
     if kind is None:
         return "" if raw is None else raw
+    if kind == "json":
+        return _json_value(raw)
+    if kind == "image":
+        if not isinstance(raw, str) or is_blank(raw):
+            raise ValueError("expected an image's URL")
+        return raw
     if is_blank(raw):
         return []
     if isinstance(raw, str):  # a spreadsheet holds a list as JSON text
         raw = json_in(raw)
+    if kind in ("turns", "messages"):
+        return _messages(raw, with_system=kind == "messages")
     if kind == "documents" and isinstance(raw, list | tuple) and all(isinstance(each, str | dict) for each in raw):
         return list(raw)
     if kind == "conversation" and isinstance(raw, list | tuple) and all(map(_is_turn, raw)):
@@ -24,6 +37,36 @@ def read_input(kind: InputType | None, raw: object) -> Any:
     raise ValueError(f"expected a list of {shape}")
 
 
+def _json_value(raw: object) -> object:
+    """A spreadsheet holds every value as text."""
+    if not isinstance(raw, str):
+        return raw
+    if (text := raw.strip()).lower() in ("", "true", "false"):
+        return text.lower() == "true" if text else None
+    value = json_in(text)
+    return value if isinstance(value, list | dict) or (isinstance(value, int | float) and str(value) == text) else raw
+
+
+def _messages(raw: object, *, with_system: bool) -> list[dict[str, Any]]:
+    if not isinstance(raw, list | tuple):
+        raise ValueError("expected a list of chat messages")
+    # An app appends the SDK's own reply to its history, and the SDK then sends the fields that were set.
+    turns = [each.model_dump(mode="json", exclude_unset=True) if hasattr(each, "model_dump") else each for each in raw]
+    for number, turn in enumerate(turns, 1):
+        if not is_message(turn):
+            raise ValueError(f"turn {number} is no chat message, with a role among {', '.join(_ROLES)} and content")
+        if turn["role"] in _ROLES[:2] and not with_system:
+            raise ValueError(f"turn {number} is a system turn, and the request has its own")
+    return turns
+
+
+def is_message(turn: object) -> bool:
+    if not isinstance(turn, dict) or turn.get("role") not in _ROLES:
+        return False
+    may_say_nothing = turn["role"] == "assistant" and turn.get("content") is None
+    return may_say_nothing or isinstance(turn.get("content"), str | list)
+
+
 def _is_turn(turn: object) -> bool:
     return isinstance(turn, dict) and turn.get("role") in ("user", "assistant") and isinstance(turn.get("content"), str)
 
@@ -31,4 +74,4 @@ def _is_turn(turn: object) -> bool:
 def render_input(kind: InputType | None, value: Any) -> str:
     if kind == "documents":
         return "\n\n".join(f"[{number}] {as_text(document)}" for number, document in enumerate(value, 1))
-    return as_text(value)
+    return "" if value is None else as_text(value)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal, Self, get_args
 
 from holdgate import files
 from holdgate.artifact.format import FORMAT, OUTPUT_KEYS, TEXT_KEYS, UNUSED, VERSION_KEYS, Document, stored
-from holdgate.artifact.inputs import InputType
+from holdgate.artifact.inputs import SPLICED, InputType
 from holdgate.artifact.outputs import Output, Values, as_text, format_note, object_schema, parse_reply
 from holdgate.errors import InputError
 
@@ -21,7 +21,7 @@ PLACEHOLDER = re.compile(r"\{\{([^{}\n]+)\}\}")
 PLAIN = "prompt"  # the name of a plain task's one text
 
 Constraint = Literal["none", "schema", "grammar"]
-Message = dict[str, str]
+Message = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def variables(text: str) -> set[str]:
 
 def templated(inputs: Sequence[str], input_types: Mapping[str, InputType]) -> list[str]:
     """The inputs that a template holds. A conversation becomes turns of its own instead."""
-    return [name for name in inputs if input_types.get(name) != "conversation"]
+    return [name for name in inputs if input_types.get(name) not in SPLICED]
 
 
 def default_template(inputs: Sequence[str]) -> str:
@@ -50,9 +50,17 @@ def default_template(inputs: Sequence[str]) -> str:
     return "\n".join(f"{name}: {{{{{name}}}}}" for name in inputs)
 
 
+def is_description(name: str) -> bool:
+    """Whether the text of this name describes a tool, an argument or a field."""
+    return name.startswith(("tool:", "field:"))
+
+
 def with_invariants(texts: Texts, name: str, invariants: Sequence[str]) -> dict[str, Text]:
     """The texts, with any invariant that none of them holds put at the end of the one named."""
     missing = [each for each in invariants if not any(each in text.instructions for text in texts.values())]
+    if not missing:
+        return dict(texts)
+    name = PLAIN if is_description(name) else name
     return {**texts, name: replace(texts[name], instructions="\n".join([texts[name].instructions, *missing]).strip())}
 
 
@@ -60,6 +68,9 @@ def lines_of(texts: Texts) -> list[str]:
     """For a diff."""
     lines = []
     for name, text in texts.items():
+        if is_description(name):
+            lines += [f"{name}: {line}" for line in text.instructions.splitlines()]
+            continue
         if name != PLAIN:
             lines.append(f"predictor {name}:")
         lines += [*text.instructions.splitlines(), *(f"demo: {as_text(demo)}" for demo in text.demos)]
@@ -119,8 +130,12 @@ class Version(ABC):
         raise InputError(f"The task {self.task} is a {self.noun}. Use `prompt.apply(program)`.")
 
     def request(self, inputs: Values) -> dict[str, Any]:
-        """Keyword arguments for the OpenAI client's `chat.completions.create`."""
+        """As the gateway takes it: keyword arguments for the OpenAI client's `chat.completions.create`."""
         return {**self.settings, "messages": self.messages(inputs)}
+
+    def apps_request(self, inputs: Values) -> dict[str, Any]:
+        """The same with the app's own spelling of the model, and its own choice of streaming."""
+        return self.request(inputs)
 
     def export(self) -> dict[str, Any]:
         """A request with the outline as its messages."""
@@ -136,12 +151,28 @@ class Version(ABC):
             raise ValueError(f"expected texts for {list(self.texts)}, found {list(texts)}")
         return self._with_texts(texts)
 
-    def parse(self, reply: str | None) -> Values:
+    def parse(self, reply: object) -> Values:
+        """From a reply's text, or its whole message."""
         return parse_reply(self.outputs, reply)
 
     @property
     def all_instructions(self) -> str:
         return "\n".join(text.instructions for text in self.texts.values())
+
+    @property
+    def frame(self) -> str:
+        """What people wrote around the texts of an app's own request, which no candidate may change."""
+        return ""
+
+    @property
+    def fixed_words(self) -> str:
+        """All that a request holds beside the texts."""
+        return self.template
+
+    @property
+    def calls_a_row(self) -> int:
+        """As far as that is known without running it."""
+        return len(self.texts)
 
     @property
     def code(self) -> Mapping[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from holdgate.api import Project
 from holdgate.artifact.codec import load_draft
 from holdgate.artifact.diff import diff_of
-from holdgate.artifact.version import Texts, Version
+from holdgate.artifact.version import Version
 from holdgate.ci import github
 from holdgate.ci.changes import Change
 from holdgate.ci.github import GitHub, Json
@@ -16,9 +16,9 @@ from holdgate.ci.preview import CANDIDATE, SUMMARY
 from holdgate.ci.wording import ASK, section
 from holdgate.errors import HoldgateError, InputError, NotPassedError
 from holdgate.execute.kinds import kind_of
-from holdgate.execute.written import load_candidate
+from holdgate.execute.written import as_proposed, load_candidate
 from holdgate.project.layout import PROMPT_FILE, TaskConfig
-from holdgate.project.prompt import read_prompt, write_text_of
+from holdgate.project.prompt import write_text_of
 from holdgate.publish.passes import propose, proposed
 from holdgate.publish.publisher import PAUSED
 from holdgate.report import markdown
@@ -176,10 +176,10 @@ class Steps:
                     f"The preview handed on no candidate for {task.name}. See that job's log, or run it again."
                 )
 
-    def _written_in(self, change: Change, task: TaskConfig) -> Texts | None:
+    def _written_in(self, change: Change, task: TaskConfig) -> Version | None:
         """What a person wrote in the pull request, which `freedom` measures a candidate against."""
         document = None if kind_of(task).has_code else change.file(f"compile/{task.name}/{PROMPT_FILE}", change.head)
-        return read_prompt(task, document).texts if document else None
+        return as_proposed(task, document) if document else None
 
     def _previewed(self, task: TaskConfig, candidate: Version, handed_on: dict[str, bytes]) -> Gated:
         history = task.history()

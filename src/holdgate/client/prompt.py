@@ -23,17 +23,19 @@ class Prompt:
 
     @property
     def params(self) -> dict[str, Any]:
-        return deepcopy(self.content.params)
+        if not self.content.frame:
+            return deepcopy(self.content.params)
+        return deepcopy({key: value for key, value in self.content.settings.items() if key != "model"})
 
     def messages(self, /, **inputs: Any) -> list[Message]:
         return self.content.messages(inputs)
 
     def request(self, /, **inputs: Any) -> dict[str, Any]:
         """Keyword arguments for `chat.completions.create`: the very request that the gate graded."""
-        return self.content.request(inputs)
+        return self.content.apps_request(inputs)
 
-    def parse(self, reply: str | None) -> Values:
-        """The typed outputs in a reply. Raises ParseError if it does not hold them."""
+    def parse(self, reply: object) -> Values:
+        """The typed outputs in a reply's text, or in its whole message. Raises ParseError if it does not hold them."""
         return self.content.parse(reply)
 
     def apply(self, program: Any, *, strict: bool = True, **connection: Any) -> Any:

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import cast, get_args
 
 from holdgate.artifact.inputs import InputType, read_input
 from holdgate.artifact.outputs import STRUCTURES, Output, OutputType, as_text, is_blank, json_in, label_key
@@ -66,10 +65,10 @@ def _refuse_lookalikes(records: Sequence[Record], name: str, commonest_first: It
 
 def infer_input(records: Sequence[Record], name: str) -> InputType | None:
     cells = [cell for record in records if not is_blank(cell := record.cells.get(name))]
-    for kind in get_args(InputType):
+    for kind in ("conversation", "documents"):
         with suppress(ValueError):
             if any([read_input(kind, cell) for cell in cells]):  # noqa: C419 - every cell must be read
-                return cast(InputType, kind)
+                return kind
     return None
 
 

@@ -2,25 +2,33 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
 from holdgate.artifact.chat import Chat
-from holdgate.artifact.outputs import ARRAYS
+from holdgate.artifact.outputs import ARRAYS, as_text
 from holdgate.artifact.version import PLAIN
 from holdgate.errors import ParseError
 from holdgate.execute.executors import Answered, Executor, Job, Means
 from holdgate.models import catalog
 from holdgate.models.reply import Reply
 from holdgate.project.layout import TaskConfig
-from holdgate.project.prompt import read_prompt
+from holdgate.project.prompt import WrittenPrompt, read_prompt
 
 
 def build(task: TaskConfig, /, **common: Any) -> Chat:
-    prompt = read_prompt(task)
+    return with_prompt(Chat(**common), task, read_prompt(task))
+
+
+def with_prompt(version: Chat, task: TaskConfig, prompt: WrittenPrompt) -> Chat:
+    text = prompt.texts[PLAIN]
+    if prompt.body:
+        version = replace(version, demos=text.demos, model_name=task.policy.model_name)
+        return version.with_request(prompt.body, text.instructions)
     constraint = catalog.constraint_for(task.model, len(task.outputs), fits_a_schema=_fits_a_schema(task))
-    return Chat(template=prompt.template, constraint=constraint, **common).with_texts(prompt.texts)
+    plain = replace(version, template=prompt.template, constraint=constraint, body={}, tags=[], model_name="")
+    return plain.with_texts(prompt.texts)
 
 
 def _fits_a_schema(task: TaskConfig) -> bool:
@@ -60,4 +68,12 @@ class _ChatExecutor:
             output, problem = None, str(error)
         if self.means.secret:
             return Answered(output, reply, [reply])
-        return Answered(output, reply, [reply], reply.text, problem, {PLAIN: job.inputs | output} if output else {})
+        steps = {PLAIN: self.version.step(job.inputs, output, reply.whole_message())} if output else {}
+        return Answered(output, reply, [reply], _as_given(reply), problem, steps)
+
+
+def _as_given(reply: Reply) -> str:
+    if not reply.tool_calls:
+        return reply.text
+    calls = [call.get("function", call) if isinstance(call, dict) else call for call in reply.tool_calls]
+    return f"{reply.text}\n{as_text(calls)}".strip()

@@ -4,14 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from holdgate import files
+from holdgate.artifact.chat import Chat
 from holdgate.artifact.codec import load_draft
 from holdgate.artifact.version import Version, text_digest
 from holdgate.errors import InputError
+from holdgate.execute.chat import with_prompt
 from holdgate.execute.kinds import kind_of
 from holdgate.progress import Progress
 from holdgate.project.candidates import latest_candidate
 from holdgate.project.layout import PROMPT_FILE, TaskConfig
-from holdgate.project.prompt import read_invariants
+from holdgate.project.prompt import read_invariants, read_prompt
+from holdgate.project.strict_yaml import Document
 
 
 def as_written(task: TaskConfig) -> Version:
@@ -26,12 +29,28 @@ def as_written(task: TaskConfig) -> Version:
         params=task.model.params,
         input_types=task.policy.input_types,
     )
+    return _checked(task, version)
+
+
+def _checked(task: TaskConfig, version: Version) -> Version:
     version = replace(version, written=text_digest(version.texts))
     try:
         version.validate()
+        if isinstance(version, Chat) and version.body:
+            version.check_as_written()
     except ValueError as error:
         raise InputError(f"{task.file(PROMPT_FILE)}: {error}.") from None
     return version
+
+
+def as_proposed(task: TaskConfig, document: Document) -> Version:
+    """With another prompt.yaml, such as a pull request's. The invariants stay those that have been merged."""
+    written = as_written(task)
+    return (
+        _checked(task, with_prompt(written, task, read_prompt(task, document)))
+        if isinstance(written, Chat)
+        else written
+    )
 
 
 def load_candidate(task: TaskConfig, path: Path | None) -> Version:
@@ -52,8 +71,8 @@ def load_candidate(task: TaskConfig, path: Path | None) -> Version:
 def mention_a_later_edit(task: TaskConfig, progress: Progress) -> None:
     """For a command that takes the latest candidate, where a person may mean the text that they have just written."""
     if path := latest_candidate(task):
-        candidate, written = load_candidate(task, path), as_written(task).written
-        if written not in (candidate.written, text_digest(candidate.texts)):
+        candidate, written = load_candidate(task, path), as_written(task)
+        if written.written not in (candidate.written, text_digest(candidate.texts)) or written.frame != candidate.frame:
             progress.note(
                 f"{PROMPT_FILE} has changed since the latest candidate, {candidate.digest[:12]}, which this takes. "
                 "To take your text instead, pass `--candidate prompt`."

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from holdgate.artifact.diff import diff_of
-from holdgate.artifact.version import Texts, Version
+from holdgate.artifact.version import Version
 from holdgate.execute.evaluator import Evaluator
 from holdgate.execute.session import Session
 from holdgate.gate.attempts import Ledger
@@ -43,7 +43,7 @@ class Gate:
         changed = changed_rows(experiment.candidate, experiment.control, task.rows("dev"))
         return self._told(replace(result, changed_rows=changed))
 
-    def decide(self, written: Texts | None = None) -> Gated:
+    def decide(self, written: Version | None = None) -> Gated:
         """On the held-out rows. For `written`, see `breaches_of`."""
         heldout = HeldOut.locked(self._task)
         self._digests |= setting_of(heldout)

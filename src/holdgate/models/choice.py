@@ -14,7 +14,8 @@ def endpoint_digest(model: ModelPolicy) -> str:
 def model_for_candidate(task: TaskConfig, candidate: Version) -> ModelPolicy:
     """A candidate may come from anywhere, so its parameters too must be ones that people listed."""
     for model in (task.model, *task.project.policy.models.values()):
-        if (model.model, model.params) == (candidate.model, candidate.params):
+        # An app's own request has its parameters in it, and the free checks hold those to what people wrote.
+        if model.model == candidate.model and (candidate.frame or model.params == candidate.params):
             return model
     raise InputError(
         f"The candidate names the model {candidate.model!r}, which holdgate.yaml does not list with those params."

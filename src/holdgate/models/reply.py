@@ -66,7 +66,11 @@ class Reply:
         return self.text
 
     def parsed_by(self, version: Version) -> Values:
-        return version.parse(self.whole_text())
+        return version.parse(self.whole_message())
+
+    def whole_message(self) -> str | dict[str, Any]:
+        text = self.whole_text()
+        return {"role": "assistant", "content": text, "tool_calls": self.tool_calls} if self.tool_calls else text
 
 
 class ProviderError(UnavailableError):

@@ -215,6 +215,7 @@ class TaskPolicy(Strict):
     adapter: Adapter = "xml"
     metric: MetricParts = Field(default_factory=lambda: [MetricPart(scorer="exact")])
     model: str = "default"
+    model_name: str = ""  # as the app's own request spells the model, if not as it is sent
     reflection_model: str | None = None
     freedom: Freedom = "bounded"
     compile: CompilePolicy = Field(default_factory=CompilePolicy)

@@ -6,7 +6,10 @@ from typing import Any
 from pydantic import Field
 
 from holdgate import files
-from holdgate.artifact.outputs import Values
+from holdgate.artifact.body import without_instructions
+from holdgate.artifact.chat import Chat
+from holdgate.artifact.gradable import check_body
+from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.version import PLAIN, Text, Texts, Version, default_template, templated, variables
 from holdgate.data.table import Record
 from holdgate.errors import InputError
@@ -22,6 +25,7 @@ class _Text(Strict):
 class _PlainFile(_Text):
     invariants: list[str] = Field(default_factory=list)
     template: str | None = None
+    request: dict[str, Any] | None = None
 
 
 class _ProgramFile(Strict):
@@ -38,6 +42,7 @@ class WrittenPrompt:
     texts: Texts
     invariants: list[str]
     template: str
+    body: dict[str, Any] | None = None  # an app's own request, which then holds the descriptions too
 
 
 def read_invariants(task: TaskConfig) -> list[str]:
@@ -48,6 +53,10 @@ def read_invariants(task: TaskConfig) -> list[str]:
 def read_prompt(task: TaskConfig, document: Document | None = None) -> WrittenPrompt:
     document = document or Document.read(task.file(PROMPT_FILE))
     written = document.validate(_PlainFile)
+    if written.request is not None:
+        return _read_request(task, document, written)
+    if unfit := [name for name, kind in task.policy.input_types.items() if kind in ("turns", "messages", "image")]:
+        raise document.error([], f"the input {unfit[0]} needs a `request` to say where it goes")
     inputs = templated(task.policy.inputs, task.policy.input_types)
     template = default_template(inputs) if written.template is None else written.template
     if unknown := sorted(variables(template) - set(inputs)):
@@ -56,6 +65,25 @@ def read_prompt(task: TaskConfig, document: Document | None = None) -> WrittenPr
         raise document.error(["template"], f"the input {unused[0]} is never used; add {{{{{unused[0]}}}}}")
     demos = [_read_demo(task, document, index, demo) for index, demo in enumerate(written.demos or ())]
     return WrittenPrompt({PLAIN: Text((written.instructions or "").strip(), demos)}, read_invariants(task), template)
+
+
+def _read_request(task: TaskConfig, document: Document, written: _PlainFile) -> WrittenPrompt:
+    if written.template is not None:
+        raise document.error(["template"], "`request` says where the inputs go, so there is no template beside it")
+    try:
+        check_body(body := typed(written.request), through_litellm=False)
+    except ValueError as error:
+        raise document.error(["request"], str(error)) from None
+    body, within = without_instructions(body)
+    if within and written.instructions:
+        raise document.error(["instructions"], "the request's system message has a text too; keep one of the two")
+    demos = [
+        _read_demo(task, document, index, {name: demo[name] for name in demo if name in task.fields.names})
+        | {name: typed(value) for name, value in demo.items() if name not in task.fields.names}
+        for index, demo in enumerate(written.demos or ())
+    ]
+    text = Text(within or str(written.instructions or ""), demos)
+    return WrittenPrompt({PLAIN: text}, read_invariants(task), "", body)
 
 
 def read_predictors(task: TaskConfig, in_code: Texts) -> dict[str, Text]:
@@ -84,9 +112,18 @@ def _read_demo(task: TaskConfig, document: Document, index: int, demo: Values) -
 
 
 def write_text_of(version: Version, task: TaskConfig) -> None:
-    """Put a version's instructions and demos into prompt.yaml, leaving the rest as people wrote it."""
+    """Put a version's texts and any request into prompt.yaml, leaving the rest as people wrote it."""
     path = task.file(PROMPT_FILE)
     text = files.read_text(path)
-    for name, value in version.editable.items():
+    items = dict(version.editable)
+    items.pop("descriptions", None)  # they stand in the request
+    before = typed(Document(path, text).data)
+    written = before.get("request") if isinstance(before, dict) else None
+    body = version.body if isinstance(version, Chat) and version.body else None
+    if as_text(written) != as_text(body):
+        items["request"] = body
+        if body and before.get("template") is not None:
+            items["template"] = None
+    for name, value in items.items():
         text = Document(path, text).with_item(None, name, value)
     files.write(path, text.encode())

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from holdgate.artifact.body import strings_in
+from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Values, as_text
+from holdgate.artifact.template import cut, layout_of, tags_in
 from holdgate.artifact.version import Text, Version, variables
 from holdgate.data.personal import EMAIL, SECRET, is_personal, personal_numbers
 from holdgate.data.rows import Row, normalise
@@ -15,6 +18,7 @@ Freedom = Literal["frozen", "bounded", "free"]
 
 BOUND = 6000
 _SHORTEST_PASTE, _ENOUGH_OF_A_ROW = 20, 200
+_BLOCK = re.compile(r"\{%[-+]?\s*(end)?(if|for|macro|call|filter|set(?![^%]*=))\b")
 _SINGLE_BRACES = re.compile(r"\{([A-Za-z_][\w.]*)\}")
 
 
@@ -33,7 +37,16 @@ def is_publishable(demo: Values) -> bool:
 
 def prose_of(version: Version) -> str:
     """All of a version's text but its demos."""
-    return "\n".join([version.all_instructions, version.template, *version.code.values()])
+    return "\n".join([version.all_instructions, version.fixed_words, *version.code.values()])
+
+
+def words_in(value: object) -> str:
+    return "\n".join(text for _, text in strings_in(value))
+
+
+def unscored_words(version: Version, demo: Values) -> str:
+    """What a demo says beside its row's inputs and label."""
+    return words_in([value for name, value in demo.items() if name not in (*version.inputs, *version.outputs)])
 
 
 def new_demos(candidate: Version, accepted: Version) -> list[Values]:
@@ -52,8 +65,8 @@ class TextRules:
     def breaches(self, candidate: Version) -> list[Breach]:
         return [*self._of_structure(candidate), *self._of_freedom(candidate), *self._of_pastes(candidate)]
 
-    def pastes_a_row(self, text: str) -> bool:
-        text, known = normalise(text), normalise(self._known)
+    def pastes_a_row(self, text: str, but_for: str = "") -> bool:
+        text, known = normalise(text), normalise(f"{self._known}\n{but_for}")
         return any(passage in text and passage not in known for passage in self._passages)
 
     def _of_structure(self, candidate: Version) -> Iterator[Breach]:
@@ -67,8 +80,30 @@ class TextRules:
             yield Breach("program", f"it is a {candidate.noun}, and the task is a {written.noun}")
         if variables(candidate.template) != variables(written.template):
             yield Breach("variables", f"the template's variables must be exactly {sorted(variables(written.template))}")
-        if invented := sorted(_placeholders(candidate.all_instructions) - _placeholders(self._known)):
+        known = _placeholders(self._known) | (_placeholders(prose_of(written)) if written.frame else set())
+        if invented := sorted(_placeholders(candidate.all_instructions) - known):
             yield Breach("variables", f"the instructions use the variable {invented[0][:40]!r}, which nothing fills in")
+        if candidate.frame != written.frame:
+            yield Breach("request", "its request differs from the one in prompt.yaml in more than its texts and demos")
+        elif isinstance(candidate, Chat) and candidate.frame:
+            yield from self._of_a_request(candidate)
+
+    def _of_a_request(self, candidate: Chat) -> Iterator[Breach]:
+        is_intact = True
+        for name, text in self._written.texts.items():
+            old, new = text.instructions, candidate.texts[name].instructions if name in candidate.texts else ""
+            if _tags_of(old, candidate) != _tags_of(new, candidate):
+                is_intact = False
+                yield Breach("variables", f"the text `{name}` adds, drops or changes a variable or tag of its template")
+            for sentence in self._written.invariants:
+                is_moved = sentence in candidate.all_instructions and sentence not in new
+                if (sentence in old and is_moved) or (_is_always_sent(sentence, old) and _is_hidden(sentence, new)):
+                    yield Breach("invariants", f"the invariant {sentence!r} has left its place in `{name}`")
+        try:
+            if is_intact and candidate.inputs == self._written.inputs:
+                candidate.check_demos_can_be_shown()
+        except ValueError as error:
+            yield Breach("demos", str(error))
 
     def _of_freedom(self, candidate: Version) -> Iterator[Breach]:
         for name, text in candidate.texts.items():
@@ -87,7 +122,7 @@ class TextRules:
             yield Breach("freedom", "the instructions are frozen, and differ from those that people wrote")
 
     def _of_pastes(self, candidate: Version) -> Iterator[Breach]:
-        text = f"{candidate.all_instructions}\n{candidate.template}"
+        text = f"{candidate.all_instructions}\n{candidate.fixed_words}"
         demos = as_text(new_demos(candidate, self._accepted))
         if self.pastes_a_row(text):
             yield Breach("pasted-row", "the instructions hold a training row; show it as a demo instead")
@@ -103,11 +138,39 @@ def _placeholders(text: str) -> set[str]:
     return variables(text) | set(_SINGLE_BRACES.findall(text))
 
 
+def _tags_of(text: str, version: Chat) -> object:
+    return layout_of(text, version.tags), sorted(tags_in(text))
+
+
+def _is_always_sent(sentence: str, text: str) -> bool:
+    """Whether it stands outside every loop and condition."""
+    depth, outside = 0, []
+    for index, piece in enumerate(cut(text, tags_in(text))):
+        if index % 2 and (block := _BLOCK.match(piece)):
+            depth += -1 if block[1] else 1
+        outside.append(piece if depth == 0 else "\0")
+    return sentence in "".join(outside)
+
+
+def _is_hidden(sentence: str, text: str) -> bool:
+    return sentence in text and not _is_always_sent(sentence, text)
+
+
+def _identifying(value: object) -> list[object]:
+    """A value, and what a person wrote within it: each of a user's turns, and each text of a list of parts."""
+    items = [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    said = [each.get("content") for each in items if each.get("role") == "user"]
+    parts = [*items, *(part for each in said if isinstance(each, list) for part in each if isinstance(part, dict))]
+    within = [*said, *(part.get("text") for part in parts if part.get("type") == "text")]
+    return [value, *(each for each in within if isinstance(each, str))]
+
+
 def _passages(rows: Iterable[Row]) -> list[str]:
     """The input texts that would identify a row: long enough, and not a value that many rows share."""
     counts = Counter(
-        normalise(as_text(value)[: 2 * _ENOUGH_OF_A_ROW])[:_ENOUGH_OF_A_ROW]
+        normalise(as_text(each)[: 2 * _ENOUGH_OF_A_ROW])[:_ENOUGH_OF_A_ROW]
         for row in rows
         for value in row.inputs.values()
+        for each in _identifying(value)
     )
     return [text for text, count in counts.items() if len(text) >= _SHORTEST_PASTE and count <= 3]
