@@ -43,6 +43,13 @@ def test_the_whole_job_inside_a_running_event_loop(project):
     assert asyncio.run(cell()) == (0, "improved", "pass", 2, 1, 2)
 
 
+def test_a_compiles_result_names_its_candidate(team):
+    task = Project(team.root).task(TASK)
+    compiled = task.compile(max_calls=300)
+    team.propose("A later idea.")
+    assert task.gate(compiled).digests["candidate"] == task.promote(compiled).digest == compiled.digest
+
+
 def test_each_command_has_a_method():
     [commands] = (action.choices for action in parser()._actions if action.dest == "command")
     fronts = {"serve", "ci"}

@@ -115,6 +115,14 @@ def test_of_two_passing_pull_requests_the_second_must_gate_again(github):
     assert (github.served().version, github.served().content.instructions) == (3, routing.FULL_PROMPT)
 
 
+def test_a_merge_during_a_pause_publishes_nothing(team, github):
+    team.configure(paused=True)
+    push(team)
+    pull = github.open_pull(edit(routing.FULL_PROMPT))
+    assert (github.ask_for_gate(pull), github.merge(pull), github.served().version) == (0, 1, 1)
+    assert "paused" in github.comment_on(pull)
+
+
 def test_editing_the_grader_or_the_workflow_gains_nothing(team, github):
     lenient = "def score(expected, output, inputs):\n    return 1"
     workflow = ".github/workflows/holdgate-preview.yml"

@@ -95,6 +95,15 @@ def test_a_pass_lapses_when_its_rules_change(team, what):
     assert f"The {what} has changed" in team.refusal("promote", TASK)
 
 
+def test_a_pass_from_a_release_that_graded_otherwise_must_be_earned_again(team, monkeypatch):
+    team.propose(routing.FULL_PROMPT)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("holdgate.gate.digests.GRADING_RULES", 1)
+        team("gate", TASK)
+    assert "how holdgate grades" in team.refusal("promote", TASK)
+    assert (team("gate", TASK)["attempt"], team("promote", TASK)["version"]) == (2, 2)
+
+
 def test_rollback_is_a_new_entry_and_uses_up_the_pass(team):
     assert "nothing to roll back to" in team.refusal("rollback", TASK)
     team.ship(routing.prompt_knowing(6))

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from gate_power import ALPHA, GAINS, KINDS, binary, coverage, false_passes, graded, power
+from gate_power import ALPHA, GAINS, KINDS, binary, coverage, false_passes, graded, power, ties_pass
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -80,6 +80,25 @@ def test_most_of_the_power_for_two_fifths_of_the_rows():
 @pytest.mark.parametrize(("scores", "gain"), list(product([binary, graded], [0, 0.15])))
 def test_the_interval_holds_after_early_stopping(scores, gain):
     assert coverage(scores, gain, trials=300) >= 0.95
+
+
+@pytest.mark.parametrize(("scores", "count"), list(product([binary, graded], (100, 1000))))
+def test_an_equal_candidate_seldom_looks_worse(scores, count):
+    rng, design = np.random.default_rng(count), Design(count, 0.025, KINDS[scores])
+    assert np.mean([decide(design, scores(rng, count, 0), rng).decision == "reject" for _ in range(1000)]) <= ALPHA
+
+
+def test_an_early_pass_has_an_interval_of_use():
+    design, rng = Design(1000, 0.025, "binary"), np.random.default_rng(0)
+    tests = [decide(design, binary(rng, 1000, 0.15), rng) for _ in range(30)]
+    against_a_fixed_test = [np.ptp(test.interval()) / (2 * 1.96 * stats.sem(test.differences)) for test in tests]
+    assert np.median(against_a_fixed_test) <= 1.25
+
+
+@pytest.mark.parametrize(("margin", "differing"), [(0.05, 0.05), (0.05, 0.2)])
+def test_a_tie_passes_as_no_worse_on_the_rows_that_plan_asks_for(margin, differing):
+    count = Design(0, 0.025, "binary", -margin).observations_for(0, differing)
+    assert ties_pass(margin, differing, count, trials=200) >= 0.7
 
 
 @pytest.mark.parametrize("count", [100, 1000])

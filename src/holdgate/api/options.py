@@ -9,8 +9,9 @@ from holdgate.artifact.version import Version
 from holdgate.errors import InputError
 from holdgate.project.layout import TaskConfig
 from holdgate.project.policy import CompilePolicy
+from holdgate.results.changes import Compiled
 
-Candidate = str | os.PathLike[str] | Version | None  # a file, "prompt" for prompt.yaml, or None for the latest
+Candidate = str | os.PathLike[str] | Compiled | Version | None  # a file, "prompt" for prompt.yaml, None for the latest
 Which = int | str | os.PathLike[str]  # a version's number, "served", "candidate", "prompt", or a file
 
 

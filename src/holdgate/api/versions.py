@@ -12,7 +12,7 @@ from holdgate.progress import Progress
 from holdgate.project.candidates import latest_candidate
 from holdgate.project.layout import PROMPT_FILE, TaskConfig
 from holdgate.project.prompt import write_text_of
-from holdgate.results.changes import Pulled
+from holdgate.results.changes import Compiled, Pulled
 from holdgate.results.inspection import Diff
 from holdgate.store.events import Serving
 from holdgate.store.history import History
@@ -21,6 +21,8 @@ from holdgate.store.history import History
 def resolve(task: TaskConfig, candidate: Candidate, progress: Progress) -> Version:
     if isinstance(candidate, Version):
         return candidate
+    if isinstance(candidate, Compiled):
+        return load_candidate(task, candidate.candidate)
     if candidate is None:
         mention_a_later_edit(task, progress)
     return load_candidate(task, None if candidate is None else Path(candidate))

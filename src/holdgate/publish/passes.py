@@ -8,7 +8,7 @@ from holdgate.project.layout import TaskConfig
 from holdgate.store.events import Decision, Decline, Promotion, Proposal, ShadowEnded
 from holdgate.store.history import History
 
-_WHAT_CHANGED = {"control": "served version", "heldout": "held-out set", "policy": "policy, or holdgate's own grading,"}
+_WHAT_CHANGED = {"control": "served version", "heldout": "held-out set"}
 
 
 def decisions_on(history: History, candidate: Version) -> list[Decision]:
@@ -25,8 +25,8 @@ def pass_for(task: TaskConfig, history: History, candidate: Version) -> Decision
     found = next((each for each in decisions[::-1] if now.items() <= each.verdict.digests.items()), None)
     if found is None:
         changed = next(name for name, digest in now.items() if decisions[-1].verdict.digests[name] != digest)
-        what = _WHAT_CHANGED.get(changed, changed)
-        raise InputError(f"The {what} has changed since this candidate was gated. {regate}")
+        what, also = _WHAT_CHANGED.get(changed, changed), ", or how holdgate grades has" if changed == "policy" else ""
+        raise InputError(f"The {what} has changed since this candidate was gated{also}. {regate}")
     if not found.verdict.passed:
         raise NotPassedError(
             f"The gate's verdict on this candidate is {found.verdict.verdict}, so it is not published."
