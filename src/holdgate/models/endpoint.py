@@ -1,7 +1,6 @@
 """One model at one address, with its key, pace and retries."""
 
 import asyncio
-import json
 import random
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -18,8 +17,9 @@ from holdgate.models.budget import Budget, require_bound
 from holdgate.models.embedded import weights
 from holdgate.models.embedded.server import running
 from holdgate.models.keys import OPENAI, Destination, secrets
+from holdgate.models.media import most_input_tokens
 from holdgate.models.reply import BudgetSpentError, ProviderError, Reply, read_completion
-from holdgate.models.transports import LiteLLM, OpenAICompatible, Transport
+from holdgate.models.transports import Embedded, LiteLLM, OpenAICompatible, Transport
 from holdgate.project.policy import ModelPolicy
 
 Answer = TypeVar("Answer")
@@ -134,11 +134,11 @@ class Endpoint:
             raise ProviderError(f"did not answer within {self.model.timeout:g} s") from None
 
     def most_cost(self, request: dict[str, Any]) -> float | None:
-        """A bound, from no token being shorter than a byte. None if the price or the reply's length is open."""
+        """A bound. None if the price or the reply's length is open."""
         limit = 0 if self.price and not self.price.output else catalog.reply_limit(self.model, request)
         if limit is None:
             return None
-        longest = Reply("", input_tokens=len(json.dumps(request)), output_tokens=limit, tier=catalog.tier_of(request))
+        longest = Reply("", input_tokens=most_input_tokens(request), output_tokens=limit, tier=catalog.tier_of(request))
         return catalog.billed(self.price, longest)
 
     def connect(self) -> Transport:
@@ -156,6 +156,8 @@ class Endpoint:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         self._run.resources.push_async_callback(session.close)
+        if self.model.is_embedded:
+            return Embedded(session, address, self._key, self.model)
         return OpenAICompatible(session, address, self._key)
 
     def _explain(self, error: ProviderError, tries: int) -> ProviderError:

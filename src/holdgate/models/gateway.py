@@ -68,7 +68,7 @@ class Gateway:
 
     async def ask(self, endpoint: Endpoint, request: Request) -> Reply:
         reply = await endpoint.call(request, self.budget)
-        if reply.is_blank:  # a proxy or a filter may have answered, and not the model
+        if reply.is_blank or reply.error:  # a proxy or a filter may have answered, and not the model
             return replace(reply, model=self._models.get(endpoint.cache_key, ""))
         first = self._models.setdefault(endpoint.cache_key, reply.model)
         if reply.model != first and self._caching.same_model_only:

@@ -1,5 +1,6 @@
 """What comes back from a model, and the ways in which nothing does."""
 
+import json
 import os
 import re
 import time
@@ -11,7 +12,7 @@ from holdgate.artifact.outputs import Values, after_thinking
 from holdgate.artifact.version import Version
 from holdgate.errors import ParseError, UnavailableError
 
-Ending = Literal["complete", "cut_off", "refused"]
+Ending = Literal["complete", "cut_off", "refused", "unparseable"]  # the last, if the provider itself could not read it
 # Providers share no error codes, so their words are all that there is to go by. A row is blamed only by a phrase
 # that means nothing else: "context" or "policy" alone is as often a proxy's word for its own trouble.
 _TOO_LONG = re.compile(
@@ -22,6 +23,15 @@ _TOO_LONG = re.compile(
 _FILTERED = re.compile(
     r"(content|safety|usage|management|responsible ?ai) ?(filter|polic)|against our polic|flagged|moderation"
     r"|safety (system|setting|reason)|(was|been) filtered|(blocked|filtered) (by|for|due to) safety"
+)
+_BAD_IMAGE = re.compile(
+    r"invalid image|unsupported image|image parse error|(could not|unable to) process (the |input )?image"
+    r"|image (size |dimensions? )?exceeds?|error while downloading|unable to download the file"
+)
+# Some providers read the model's tool calls or JSON themselves, and answer with an error if they are broken.
+_MALFORMED = re.compile(
+    r"tool use failed|json validate failed|malformed function call"
+    r"|model produced output that does not match"
 )
 _OUTAGE = re.compile(
     r"deadline|timed? ?out|(took|taking) too long|context cancell?ed|overload|unavailable|at capacity|is busy"
@@ -65,12 +75,19 @@ class Reply:
             raise ParseError(f"the reply was {self.ending.replace('_', ' ')}")
         return self.text
 
+    @property
+    def message(self) -> dict[str, Any]:
+        """In OpenAI's format."""
+        if not self.tool_calls:
+            return {"role": "assistant", "content": self.text}
+        return {"role": "assistant", "content": self.text or None, "tool_calls": list(self.tool_calls)}
+
     def parsed_by(self, version: Version) -> Values:
         return version.parse(self.whole_message())
 
     def whole_message(self) -> str | dict[str, Any]:
         text = self.whole_text()
-        return {"role": "assistant", "content": text, "tool_calls": self.tool_calls} if self.tool_calls else text
+        return self.message if self.tool_calls else text
 
 
 class ProviderError(UnavailableError):
@@ -102,11 +119,13 @@ class ProviderError(UnavailableError):
     def ending(self) -> Ending | None:
         """What became of this one row, if the fault lies with it and not with the provider or the settings."""
         words = self._words
+        if self.status in (400, 422, 500) and _MALFORMED.search(words):  # first, as it quotes what the model wrote
+            return "unparseable"
         if _OUTAGE.search(words) or _SETTINGS.search(words):
             return None
         if self.status == 400 and "could not finish the message" in words:
             return "cut_off"
-        if self.status in (400, 422) and (_TOO_LONG.search(words) or _FILTERED.search(words)):
+        if self.status in (400, 422) and any(each.search(words) for each in (_TOO_LONG, _FILTERED, _BAD_IMAGE)):
             return "refused"
         if self.status == 413 or (self.status == 403 and ("flagged" in words or "moderation" in words)):
             return "refused"
@@ -125,9 +144,6 @@ class BudgetSpentError(UnavailableError):
 
 def completion_of(reply: Reply) -> dict[str, Any]:
     """A reply as a chat completion in the OpenAI format."""
-    message = {"role": "assistant", "content": reply.text} | (
-        {"tool_calls": reply.tool_calls} if reply.tool_calls else {}
-    )
     finish = {"cut_off": "length", "refused": "content_filter"}.get(
         reply.ending, "tool_calls" if reply.tool_calls else "stop"
     )
@@ -137,7 +153,7 @@ def completion_of(reply: Reply) -> dict[str, Any]:
         "object": "chat.completion",
         "created": int(time.time()),
         "model": reply.model,
-        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "choices": [{"index": 0, "message": reply.message, "finish_reason": finish}],
         "usage": usage | {"total_tokens": sum(usage.values())},
     }
 
@@ -156,19 +172,36 @@ def read_completion(body: Any, seconds: float) -> Reply:
         sent, written, total = (int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion", "total"))
         details = usage.get("prompt_tokens_details") or {}
         return Reply(
-            str.encode(text, errors="replace").decode(),
+            _whole_characters(text),
             "refused" if message.get("refusal") else ending,
             str(body.get("model")),
             sent,
             max(written, total - sent),  # some providers count reasoning only in the total
             seconds,
-            list(message.get("tool_calls") or ()),
+            [_in_openai_shape(call) for call in message.get("tool_calls") or ()],
             cache_read_tokens=int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0),
             cache_write_tokens=int(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0),
             tier=str(body.get("service_tier") or usage.get("service_tier") or ""),
         )
     except (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError):
         raise ProviderError("answered with something that is not a chat completion", str(body)) from None
+
+
+def _whole_characters(text: str) -> str:
+    return str.encode(text, errors="replace").decode()
+
+
+def _in_openai_shape(call: dict[str, Any]) -> dict[str, Any]:
+    """Whether the arguments are JSON is for the parser to say: that is the model's doing, and not the provider's."""
+    if not isinstance(function := call.get("function"), dict):
+        return call
+    given = function.get("arguments")
+    arguments = given if isinstance(given, str) else json.dumps({} if given is None else given)
+    return call | {
+        "id": call.get("id") or f"call_{os.urandom(12).hex()}",
+        "type": "function",
+        "function": {"name": _whole_characters(function.get("name") or ""), "arguments": _whole_characters(arguments)},
+    }
 
 
 def _ending_of(choice: dict[str, Any]) -> Ending:
@@ -179,6 +212,8 @@ def _ending_of(choice: dict[str, Any]) -> Ending:
         return "cut_off"
     # litellm says `stop` for a reason that it does not know, and keeps the provider's own beside it.
     native = str((choice.get("provider_specific_fields") or {}).get("native_finish_reason", finish))
+    if "malformed" in native.lower():
+        return "unparseable"
     if any(word in native.lower() for word in ("error", "abort", "insufficient")):
         raise ProviderError("broke off its reply", native)
     return "complete"

@@ -1,4 +1,4 @@
-"""The two ways a request reaches a provider. Each makes one try and raises ProviderError if it fails."""
+"""The ways a request reaches a provider. Each makes one try and raises ProviderError if it fails."""
 
 import importlib.util
 import io
@@ -22,7 +22,10 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from holdgate.errors import InputError, MissingKeyError
+from holdgate.models.embedded.tools import for_llama
+from holdgate.models.embedded.weights import is_smollm
 from holdgate.models.keys import Destination
+from holdgate.models.media import check_images, image_urls
 from holdgate.models.reply import ProviderError
 from holdgate.project.policy import ModelPolicy
 
@@ -86,6 +89,34 @@ class OpenAICompatible:
             raise ProviderError(f"could not be reached ({type(error).__name__})", str(error)) from None
 
 
+class Embedded(OpenAICompatible):
+    """llama.cpp drops without a word what a model cannot take, so that is refused here."""
+
+    def __init__(self, session: aiohttp.ClientSession, address: str, key: str | None, model: ModelPolicy) -> None:
+        super().__init__(session, address, key)
+        self._model, self._properties = model, f"{address.removesuffix('/v1')}/props"
+
+    @asynccontextmanager
+    async def _posting(self, request: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
+        check_images(self._model, image_urls(request))
+        if request.get("tools"):
+            if not is_smollm(self._model.model) and not await self._takes_tools():
+                raise InputError(
+                    f"The chat template of {self._model.model} has no place for `tools`, so it would never see "
+                    "them. Choose a model that has one."
+                )
+            request = for_llama(request, has_smollm_template=is_smollm(self._model.model))
+        async with super()._posting(request) as response:
+            yield response
+
+    async def _takes_tools(self) -> bool:
+        try:
+            async with self._session.get(self._properties, headers=self._headers, raise_for_status=True) as response:
+                return bool((await response.json())["chat_template_caps"]["supports_tools"])
+        except aiohttp.ClientError as error:
+            raise ProviderError(f"could not be reached ({type(error).__name__})", str(error)) from None
+
+
 async def _read(response: aiohttp.ClientResponse) -> bytearray:
     data = bytearray()
     while chunk := await response.content.readany():
@@ -97,7 +128,7 @@ async def _read(response: aiohttp.ClientResponse) -> bytearray:
 
 class LiteLLM:
     def __init__(self, model: ModelPolicy, destination: Destination) -> None:
-        self._litellm, self._destination = _import_litellm(), destination
+        self._litellm, self._model, self._destination = _import_litellm(), model, destination
         key = "unused" if destination.is_keyless else destination.key  # given none, litellm looks for one
         self._options = {"api_base": model.api_base, "api_key": key, "timeout": model.timeout}
         self._options |= {"num_retries": 0, "max_retries": 0}  # the gateway retries and counts; litellm must not
@@ -112,10 +143,12 @@ class LiteLLM:
             raise MissingKeyError(f"The model {model.model} needs a key. Set {' or '.join(missing)}.")
 
     async def send(self, request: dict[str, Any]) -> Any:
+        check_images(self._model, image_urls(request))
         with _calling(self._destination):
             return (await self._litellm.acompletion(**request, **self._options)).model_dump()
 
     async def stream(self, request: dict[str, Any]) -> AsyncGenerator[bytes]:
+        check_images(self._model, image_urls(request))
         with _calling(self._destination):
             async for chunk in await self._litellm.acompletion(**request, **self._options, stream=True):
                 yield chunk.model_dump_json(exclude_none=True).encode()

@@ -16,6 +16,10 @@ REVISIONS = {
 }
 
 
+def is_smollm(model: str) -> bool:
+    return model.removeprefix("local/") in REVISIONS
+
+
 def locate(model: str, root: Path) -> Path:
     """Where the model's file is or will be. A relative `.gguf` path starts at `root`."""
     name = model.removeprefix("local/")
