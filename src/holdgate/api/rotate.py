@@ -4,13 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from holdgate.api.add import MIN_ROWS
+from holdgate.data.images import Brought
 from holdgate.data.rows import Row
 from holdgate.data.split import apart_from
 from holdgate.data.table import Table, json_lines, name_of, parse_json_lines
 from holdgate.errors import InputError
 from holdgate.gate.attempts import Ledger
 from holdgate.gate.designs import detectable_gain
-from holdgate.heldout.cases import HeldOut, read_private, write_private
+from holdgate.heldout.cases import HeldOut
+from holdgate.heldout.private import read_private, write_private
 from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
 from holdgate.results.setup import Rotated
@@ -19,12 +21,14 @@ from holdgate.results.setup import Rotated
 def rotate(task: TaskConfig, table: Table, progress: Progress) -> Rotated:
     """The old rows are retired beside the new. They stay out of compile/, and can never count as fresh."""
     old, history, data = HeldOut.locked(task), task.history(), name_of(table)
-    offered, seal_to = task.fields.rows(task.fields.take_in(table)), task.project.policy.seal_to
+    records, brought = task.fields.take_in(table), Brought()
+    brought.take_from(table, records, task.fields.input_types)
+    offered, seal_to = replace(task.fields, shelf=brought).rows(records), task.project.policy.seal_to
     if old.replacing and {row.text for row in old.rows} <= {row.text for row in offered}:
         new, kept = old, _retired_file(task, old.replacing)  # this very rotation, with only its lock left to write
         ledger = Ledger(history, new)
     else:
-        new = HeldOut.of(task, json_lines(row.cells for row in _fresh(task, offered, old.rows, data)))
+        new = HeldOut.of(task, json_lines(row.cells for row in _fresh(task, offered, old.rows, data)), brought)
         if (ledger := Ledger(history, new)).uses:
             raise InputError(f"{data} shares rows with a set that was gated on before, so it would renew nothing.")
         write_private(kept := _retired_file(task, old.digests["heldout"]), old.cases, seal_to)

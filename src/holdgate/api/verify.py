@@ -20,5 +20,6 @@ def verify(task: TaskConfig) -> TaskVerified:
             raise IntegrityError(f"Version {event.version} of {task.name} was promoted without a pass.")
         if isinstance(event, Serving):
             control = event.digest
-    HeldOut.locked(task)
+    if not (heldout := HeldOut.locked(task)).is_sealed:
+        heldout.check_images()
     return TaskVerified(task.name, len(history.events), len(history.state.versions))

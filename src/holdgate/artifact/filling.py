@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from holdgate.artifact.body import Path, spelt
 from holdgate.artifact.gradable import is_part, is_variable
-from holdgate.artifact.inputs import InputType
+from holdgate.artifact.inputs import IMAGES, InputType
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.template import Template, cut, tags_in
 
@@ -107,6 +107,9 @@ class Filler:
             return None
         fills = [fill or _constant(unfilled(each)) for fill, each in zip(varying, value, strict=True)]
         spliced = [isinstance(each, Words) or is_variable(each) for each in value]
+        for index, each in enumerate(value):
+            if is_part(each) and each["type"] == "image_url" and (names := self._images_at((*path, index))):
+                fills[index], spliced[index] = _only_with(names, fills[index]), True
         if not any(spliced):
             return lambda values: [fill(values) for fill in fills]
 
@@ -118,9 +121,20 @@ class Filler:
                     filled += item
                 elif item is not None or not is_spliced:
                     filled.append(item)
+            if not filled and path[0] == "messages" and path[-1] == "content":
+                raise ValueError(f"`{spelt(path)}` would be empty")
             return filled
 
         return fill_list
+
+    def _images_at(self, path: Path) -> list[str]:
+        inside = (template for place, template in self.templates if place[: len(path)] == path)
+        return [name for template in inside for name in template.variables if self._kinds.get(name) in IMAGES]
+
+
+def _only_with(images: list[str], fill: Fill) -> Fill:
+    """A row that has no image has no part for one."""
+    return lambda values: fill(values) if all(values[name] for name in images) else None
 
 
 def unfilled(value: Any) -> Any:

@@ -5,10 +5,13 @@ from typing import Any, Literal
 from holdgate.artifact.outputs import as_text, is_blank, json_in
 
 # A `conversation` is turns of text. `turns` are as an app sends them, with tool calls and parts, and `messages`
-# may have a system turn as well.
-InputType = Literal["conversation", "documents", "turns", "messages", "json", "image"]
+# may have a system turn as well. An `image` is a URL or a data URL, and an `image-base64` is what follows the comma in
+# one. `parts` are those of one message, among which may be images.
+InputType = Literal["conversation", "documents", "turns", "messages", "json", "image", "image-base64", "parts"]
 
 SPLICED = ("conversation", "turns", "messages")  # the types that become turns of their own
+IMAGES = ("image", "image-base64")  # the types that are one image, or none
+BASE64_STARTS = ("iVBORw0KGg", "/9j/", "R0lGOD", "UklGR")  # of a PNG, JPEG, GIF and WebP
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
@@ -18,10 +21,10 @@ def read_input(kind: InputType | None, raw: object) -> Any:
         return "" if raw is None else raw
     if kind == "json":
         return _json_value(raw)
-    if kind == "image":
-        if not isinstance(raw, str) or is_blank(raw):
-            raise ValueError("expected an image's URL")
-        return raw
+    if kind in IMAGES:
+        return "" if is_blank(raw) else _image(raw, is_base64=kind == "image-base64")
+    if kind == "parts":
+        return _parts(raw)
     if is_blank(raw):
         return []
     if isinstance(raw, str):  # a spreadsheet holds a list as JSON text
@@ -35,6 +38,30 @@ def read_input(kind: InputType | None, raw: object) -> Any:
     # A system turn is refused: it would let a user's history speak as the prompt.
     shape = '{"role": "user" or "assistant", "content": text}' if kind == "conversation" else "texts or objects"
     raise ValueError(f"expected a list of {shape}")
+
+
+def _image(raw: object, *, is_base64: bool) -> str:
+    """A string is never a path here, and some servers would open one."""
+    if is_base64 and not (isinstance(raw, str) and raw.startswith(BASE64_STARTS)):
+        raise ValueError("expected a PNG, JPEG, GIF or WebP picture in base64, and not a path or a URL")
+    if not isinstance(raw, str) or not (is_base64 or raw[:8].lower().startswith(("http://", "https://", "data:"))):
+        raise ValueError("expected an image's http(s) URL or data URL, and not a path or a stored picture's name")
+    return raw
+
+
+def _parts(raw: object) -> object:
+    """A list of parts, text, or None for nothing."""
+    if isinstance(raw, str) and isinstance(spelt := json_in(raw), list) and all(isinstance(x, dict) for x in spelt):
+        raw = spelt
+    _check_images_in(raw)
+    return None if is_blank(raw) else raw
+
+
+def _check_images_in(content: object) -> None:
+    for part in content if isinstance(content, list) else [content]:
+        match part:
+            case {"image_url": {"url": url} | url}:
+                _image(url, is_base64=False)
 
 
 def _json_value(raw: object) -> object:
@@ -57,6 +84,7 @@ def _messages(raw: object, *, with_system: bool) -> list[dict[str, Any]]:
             raise ValueError(f"turn {number} is no chat message, with a role among {', '.join(_ROLES)} and content")
         if turn["role"] in _ROLES[:2] and not with_system:
             raise ValueError(f"turn {number} is a system turn, and the request has its own")
+        _check_images_in(turn.get("content"))
     return turns
 
 

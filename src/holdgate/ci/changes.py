@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from holdgate import files
+from holdgate.data.images import is_stored
 from holdgate.errors import HoldgateError, InputError, UnavailableError
 from holdgate.execute.kinds import kind_of
 from holdgate.project.github_files import OWNERS_FILES
@@ -49,7 +50,7 @@ class Change:
         }
 
     def edits_prompt(self, task: TaskConfig) -> bool:
-        touched = self.of(task) - _FOR_THE_OPTIMIZER
+        touched = {path for path in self.of(task) - _FOR_THE_OPTIMIZER if not is_stored(path)}
         return bool(touched) if kind_of(task).has_code else PROMPT_FILE in touched
 
     def refuse_mixing(self) -> None:
@@ -59,6 +60,7 @@ class Change:
             for path in self.paths
             if path.startswith("compile/")
             and path.rpartition("/")[2] not in _FOR_THE_OPTIMIZER
+            and not is_stored(path)
             and self.file(f"{'/'.join(path.split('/')[:2])}/{PROMPT_FILE}", self.base)
         ]
         protected = [path for path in self.paths if path.startswith(PROTECTED)]

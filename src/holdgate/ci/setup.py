@@ -6,7 +6,8 @@ from pathlib import Path
 from holdgate import files
 from holdgate.errors import InputError, IntegrityError, UnavailableError
 from holdgate.heldout import sealing
-from holdgate.heldout.cases import HeldOut, read_private, write_private
+from holdgate.heldout.cases import HeldOut
+from holdgate.heldout.private import read_private, write_private
 from holdgate.project.github_files import REQUIREMENTS, has_workflows, owners_file, repository_of
 from holdgate.project.layout import ProjectConfig
 from holdgate.project.strict_yaml import Document
@@ -34,6 +35,7 @@ def setup(project: ProjectConfig, backup: Path) -> SetUp:
     retired = {path: read_private(path) for task in project.tasks() for path in task.retired_files()}
     for heldout in heldouts:
         _ = heldout.rows, heldout.task.history()
+        heldout.check_images()
     address = _move_store(project)
     if not Trust.read(project.trust_file).keys:
         trusted_signer(project.trust_file)  # so that the person is not locked out by CI's keys

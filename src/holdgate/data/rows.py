@@ -4,13 +4,14 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from holdgate.artifact.inputs import InputType, read_input
+from holdgate.artifact.inputs import IMAGES, InputType, read_input
 from holdgate.artifact.outputs import STRUCTURES, Output, Outputs, Values, as_text, is_blank, json_in
 from holdgate.data import numbers
 from holdgate.data.arrays import MEANINGS, read_python_lists
+from holdgate.data.images import Image, Shelf, image_in, with_each_image
 from holdgate.data.structures import read_label
 from holdgate.data.table import Record, Table, read_table
 from holdgate.errors import InputError
@@ -64,6 +65,25 @@ class Row:
     inputs: Values
     expected: Values
     cells: Values  # the row as it was written, other columns included
+    images: Sequence[Image] = ()  # `inputs` holds only their names
+
+    def to_send(self) -> Values:
+        """The inputs as an app would give them. Pictures are read each time, so that they do not fill the memory."""
+        if not self.images:
+            return self.inputs
+        inputs = dict(self.inputs)
+        for image in self.images:
+            inputs[image.column] = image.put_in(inputs[image.column])
+        return inputs
+
+    @property
+    def image_names(self) -> list[str]:
+        return [image.name for image in self.images]
+
+    @cached_property
+    def likeness(self) -> str:
+        """What near-duplicates are found by. The same question about another picture is another row."""
+        return hashlib.sha256(" ".join(self.image_names).encode()).hexdigest() if self.images else self.text
 
     @cached_property
     def text(self) -> str:
@@ -119,6 +139,7 @@ class Fields:
     outputs: Outputs
     input_types: Mapping[str, InputType] = field(default_factory=dict)
     needs_references: bool = True
+    shelf: Shelf | None = None  # where the pictures that rows name are stored
 
     @property
     def names(self) -> list[str]:
@@ -147,11 +168,12 @@ class Fields:
 
     def _row(self, record: Record, secret: bool) -> Row:
         cells, inputs, expected = record.cells, {}, {}
+        images: list[Image] = []
         for name in self.inputs:
-            if name not in cells:
+            if name not in cells and self.input_types.get(name) not in IMAGES:
                 raise InputError(f"{record.place}: no field {name!r}. It has {list(cells)}.")
             try:
-                inputs[name] = read_input(self.input_types.get(name), cells[name])
+                inputs[name] = self._input(name, cells.get(name), images)
             except ValueError as error:
                 raise InputError(f"{record.place}: {name}: {error}.") from None
         has_no_answer = not self.needs_references and all(is_blank(cells.get(name)) for name in self.outputs)
@@ -163,7 +185,24 @@ class Fields:
             except ValueError as error:
                 problem = f"expected {output.description}" if secret else error
                 raise InputError(f"{record.place}: {name}: {problem}.") from None
-        return Row(record.place, inputs, expected, cells)
+        return Row(record.place, inputs, expected, cells, images)
+
+    def _input(self, name: str, cell: object, images: list[Image]) -> object:
+        """Adds to `images` those that it holds."""
+        kind = self.input_types.get(name)
+        if kind is None:
+            return read_input(kind, cell)
+
+        def named(given: object) -> str:
+            images.append(replace(image_in(given, self.shelf), column=name, is_bare=kind == "image-base64"))
+            return images[-1].name
+
+        cell = with_each_image(kind, cell, named)
+        if not any(image.column == name for image in images):
+            return read_input(kind, cell)
+        if kind not in IMAGES:
+            read_input(kind, with_each_image(kind, cell, lambda _: "data:"))  # which would refuse a picture's name
+        return cell
 
 
 def _expected(output: Output, cell: object) -> object:

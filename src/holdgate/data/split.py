@@ -11,7 +11,7 @@ from holdgate.scorers.structure import tools_due
 
 
 def families(rows: Sequence[Row], among: Sequence[Row] = ()) -> list[list[int]]:
-    """The indices of rows that belong together: duplicates, near-duplicates, and those of one `group`.
+    """The indices of rows that belong together: duplicates, near-duplicates, and those of one `group` or picture.
 
     `among` holds the rest of the rows that these were split from, since those too decided what is boilerplate.
     """
@@ -29,7 +29,9 @@ def families(rows: Sequence[Row], among: Sequence[Row] = ()) -> list[list[int]]:
     for keys in ([row.text for row in rows], [row.group for row in rows]):
         first: dict[str, int] = {}
         join((index, first.setdefault(key, index)) for index, key in enumerate(keys) if key is not None)
-    for left, right in similar_pairs(signatures([row.text for row in rows], [row.text for row in among])):
+    first = {}
+    join((index, first.setdefault(name, index)) for index, row in enumerate(rows) for name in row.image_names)
+    for left, right in similar_pairs(signatures([row.likeness for row in rows], [row.likeness for row in among])):
         join(zip(left.tolist(), right.tolist(), strict=True))
 
     members = defaultdict(list)

@@ -10,7 +10,7 @@ from holdgate.data.rows import Row
 from holdgate.errors import InputError
 from holdgate.execute.executors import Means
 from holdgate.execute.grader import Grader, start_grader
-from holdgate.execute.judge import examine, gate_judge
+from holdgate.execute.judge import examine, gate_judge, shown
 from holdgate.execute.kinds import executor_for
 from holdgate.execute.runner import Runner, Side
 from holdgate.execute.sandboxes import crew_of
@@ -85,12 +85,12 @@ class Evaluator:
             advance = stack.enter_context(self._progress.bar(f"{label} {task.name}", most))
             gateway = await stack.enter_async_context(open_gateway(self.endpoints, caching, self.budget, advance))
             if self._judge:
-                grader = replace(grader, judge=self._judge.on(gateway))
+                grader = replace(grader, judge=shown(self._judge.on(gateway), rows))
                 self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
             executors, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
             for side in sides:
                 has_new_code = side.name == CANDIDATE and side.version.code
-                trial = [row.inputs for row in task.rows("dev")] if has_new_code else []
+                trial = [row.to_send() for row in task.rows("dev")] if has_new_code else []
                 means = Means(side.endpoint, lines[side].complete, crew, self.secret, trial)
                 executors[side] = await stack.enter_async_context(executor_for(side.version, means))
             yield Runner(rows, executors, lines, grader, samples, self.secret)

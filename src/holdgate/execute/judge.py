@@ -1,5 +1,6 @@
 """Sets up a task's judge from a judge.yaml: the gate's under evals/heldout/, the optimizer's under compile/."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from pydantic import Field
 from holdgate import files
 from holdgate.artifact.outputs import Output
 from holdgate.artifact.version import Message
+from holdgate.data.rows import Row
 from holdgate.data.table import parse_json_lines
 from holdgate.errors import InputError
 from holdgate.models.endpoint import Endpoints
@@ -56,6 +58,12 @@ class JudgeSetup:
         return Judge(self.rubric, complete)
 
 
+def shown(judge: Judge, rows: Sequence[Row]) -> Judge:
+    """A judge that sees these rows' pictures."""
+    images = {row.place: row.images for row in rows}
+    return replace(judge, images_of=lambda answer: [image.url for image in images.get(answer.place, ())])
+
+
 def gate_judge(task: TaskConfig, grader_files: dict[str, bytes], endpoints: Endpoints) -> JudgeSetup | None:
     if not task.policy.uses_judge:
         return None
@@ -65,7 +73,8 @@ def gate_judge(task: TaskConfig, grader_files: dict[str, bytes], endpoints: Endp
 async def examine(task: TaskConfig, judge: Judge, grader_files: dict[str, bytes]) -> dict[str, float | None]:
     """Run the controls on dev rows and, if there are labelled answers, measure the judge against them."""
     samples = [row.answered(row.expected) for row in task.rows("dev")[:_CONTROL_ROWS]]
-    report: dict[str, float | None] = {"worst_control": max((await judge.check(samples)).values())}
+    controls = await shown(judge, task.rows("dev")).check(samples)
+    report: dict[str, float | None] = {"worst_control": max(controls.values())}
     if JUDGE_LABELS in grader_files:
         path, columns = task.cases_file.with_name(JUDGE_LABELS), [*task.policy.inputs, *task.outputs, "score"]
         records = parse_json_lines(grader_files[JUDGE_LABELS], path, columns)
@@ -78,5 +87,6 @@ async def examine(task: TaskConfig, judge: Judge, grader_files: dict[str, bytes]
                 labels.append(-1)
             if not 0 <= labels[-1] <= 1:
                 raise InputError(f"{record.place}: `score` must be a number from 0 to 1.")
-        report |= await judge.agreement([replace(row.answered(row.expected), expected={}) for row in rows], labels)
+        answers = [replace(row.answered(row.expected), expected={}) for row in rows]
+        report |= await shown(judge, rows).agreement(answers, labels)
     return report

@@ -79,7 +79,8 @@ class Runner:
 
     async def _mark_block(self, side: Side, block: Sequence[int]) -> None:
         texts = side.version.texts
-        jobs = [Job(texts, self.rows[index].inputs, sample) for index in block for sample in range(self.samples)]
+        given = [self.rows[index].to_send() for index in block]
+        jobs = [Job(texts, inputs, sample) for inputs in given for sample in range(self.samples)]
         answered = await self.executors[side].run(jobs)
         pairs = list(zip((index for index in block for _ in range(self.samples)), answered, strict=True))
         usable = [self.rows[index].answered(each.output) for index, each in pairs if each.output is not None]

@@ -1,35 +1,35 @@
 """What calls will cost, from the lengths of their texts."""
 
-import re
 from dataclasses import replace
 from statistics import fmean
 
 from holdgate.artifact.chat import Chat
-from holdgate.artifact.outputs import Values, as_text, write_answer
+from holdgate.artifact.outputs import as_text, write_answer
 from holdgate.artifact.version import Version, lines_of
+from holdgate.data.rows import Row
 from holdgate.execute.session import Session
 from holdgate.execute.written import as_written
 from holdgate.heldout.cases import HeldOut
 from holdgate.models import catalog
+from holdgate.models.media import USUAL_TOKENS
 from holdgate.project.layout import TaskConfig
 from holdgate.project.policy import CompilePolicy, ModelPolicy
 
-_CHARACTERS_A_TOKEN, _TOKENS_AN_IMAGE, _SAMPLE = 4, 1000, 200
+_CHARACTERS_A_TOKEN, _SAMPLE = 4, 200
 
 
 def tokens_a_call(task: TaskConfig, version: Version) -> tuple[float, float]:
     """Sent and answered. For a program, those of one of its calls."""
     rows = task.rows("train")[:_SAMPLE]
     texts = sum(len(line) + 16 for line in lines_of(version.texts)) / version.calls_a_row
-    sent = texts + len(version.template) + len(version.frame) + fmean(_length_of(row.inputs) for row in rows)
+    sent = texts + len(version.template) + len(version.frame) + fmean(map(_length_of, rows))
     answered = fmean(len(write_answer(row.expected, row.expected)) for row in rows)
     return sent / _CHARACTERS_A_TOKEN, answered / _CHARACTERS_A_TOKEN
 
 
-def _length_of(inputs: Values) -> int:
+def _length_of(row: Row) -> int:
     """An image is billed by its size in pixels, and not by its bytes."""
-    text, images = re.subn(r"data:image/[\w.+-]+;base64,[\w+/=]*", "", as_text(inputs))
-    return len(text) + images * _TOKENS_AN_IMAGE * _CHARACTERS_A_TOKEN
+    return len(as_text(row.inputs)) + len(row.images) * USUAL_TOKENS * _CHARACTERS_A_TOKEN
 
 
 def cost_a_call(task: TaskConfig, version: Version, model: ModelPolicy) -> float | None:
@@ -38,7 +38,8 @@ def cost_a_call(task: TaskConfig, version: Version, model: ModelPolicy) -> float
 
 def largest_candidate(task: TaskConfig, options: CompilePolicy) -> Version:
     """The prompt as written, with all the demos that a search may give it."""
-    written, demos = as_written(task), [row.demo for row in task.rows("train")[: options.max_demos]]
+    rows = [row for row in task.rows("train") if not any(image.read for image in row.images)]
+    written, demos = as_written(task), [row.demo for row in rows[: options.max_demos]]
     if options.optimizer == "none" or not demos or (isinstance(written, Chat) and not written.takes_demos):
         return written
     return written.with_texts({name: replace(text, demos=demos) for name, text in written.texts.items()})

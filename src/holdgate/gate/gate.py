@@ -59,6 +59,7 @@ class Gate:
     def _attempt(self, heldout: HeldOut, ledger: Ledger) -> Gated:
         task, history, candidate, control = self._task, self._history, self._candidate, self._control.behaviour
         heldout.refuse_overlap(task.visible_rows())
+        heldout.check_images()
         evaluator = Evaluator(task, history, heldout.grader, self._session, secret=True)
         experiment = Experiment(task, history, candidate, heldout.rows, evaluator)
         if not ledger.unfinished(candidate.digest, control):

@@ -2,56 +2,37 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from holdgate import files
+from holdgate.data.images import FOLDER, Shelf
 from holdgate.data.rows import Row
 from holdgate.data.table import parse_json_lines
 from holdgate.errors import HoldgateError, InputError, IntegrityError
 from holdgate.heldout import sealing
+from holdgate.heldout.private import PrivateImages, put, read_private, sealed_name
 from holdgate.project.layout import JUDGE_FILE, JUDGE_LABELS, TaskConfig, read_code, refuse_link
 
 FORMAT = 1
 
 
-def sealed_name(path: Path) -> Path:
-    return path.with_name(f"{path.name}.age")
-
-
-def read_private(path: Path) -> bytes:
-    """A file of held-out rows, or its sealed form."""
-    if not path.exists() and sealed_name(path).exists():
-        return sealing.unseal(files.read_bytes(sealed_name(path)), sealed_name(path))
-    return files.read_bytes(path)
-
-
-def write_private(path: Path, data: bytes, seal_to: str | None) -> None:
-    _put(path, sealing.seal(data, seal_to) if seal_to else data, is_sealed=bool(seal_to))
-
-
-def _put(path: Path, data: bytes, *, is_sealed: bool) -> None:
-    if is_sealed:
-        files.write(sealed_name(path), data)
-        path.unlink(missing_ok=True)
-    elif not path.exists() or files.read_bytes(path) != data:
-        files.write(path, data)
-
-
 class HeldOut:
     """Read once, so that the bytes that were checked are the bytes that get used."""
 
-    def __init__(self, task: TaskConfig, cases: bytes | None, digest: str) -> None:
+    def __init__(self, task: TaskConfig, cases: bytes | None, digest: str, brought: Shelf | None = None) -> None:
         self.task, self._cases, self.grader = task, cases, read_grader(task)
+        self._images, self._brought = PrivateImages(task.cases_file.with_name(FOLDER)), brought
         self._pins: dict[str, Any] = {}
         self.replacing: str | None = None  # the digest of the set before, if saving this one was interrupted
         grader = {name: files.digest(data) for name, data in self.grader.items()}
         self.digests = {"heldout": digest, "grader": files.digest_of(grader)}
 
     @classmethod
-    def of(cls, task: TaskConfig, cases: bytes) -> "HeldOut":
-        return cls(task, cases, files.digest(cases))
+    def of(cls, task: TaskConfig, cases: bytes, brought: Shelf | None = None) -> "HeldOut":
+        """`brought` has the rows' pictures, if they are not stored yet."""
+        return cls(task, cases, files.digest(cases), brought)
 
     @classmethod
     def locked(cls, task: TaskConfig) -> "HeldOut":
@@ -92,15 +73,27 @@ class HeldOut:
 
     @cached_property
     def rows(self) -> list[Row]:
-        fields = self.task.fields
+        fields = replace(self.task.fields, shelf=self._brought or self._images)
         return fields.rows(parse_json_lines(self.cases, self.task.cases_file, fields.names), secret=True)
+
+    def check_images(self) -> None:
+        """Each is checked again as it is sent, but by then a gate has spent its attempt."""
+        if "images" in self._pins or not self._pins:
+            for read in {image.name: image.read for row in self.rows for image in row.images}.values():
+                if read:
+                    read()
+
+    @property
+    def is_sealed(self) -> bool:
+        return "sealed" in self._pins
 
     def refuse_overlap(self, visible: list[Row]) -> None:
         """A row that the optimizer can see is no longer held out."""
-        heldout = {row.text for row in self.rows}
-        if shared := [row for row in visible if row.text in heldout]:
+        heldout, images = {row.text for row in self.rows}, {name for row in self.rows for name in row.image_names}
+        if shared := [row for row in visible if row.text in heldout or not images.isdisjoint(row.image_names)]:
+            what = "this row" if shared[0].text in heldout else "this row's picture"
             raise InputError(
-                f"{shared[0].place}: this row is also in the held-out set ({len(shared)} such rows in all). "
+                f"{shared[0].place}: {what} is also in the held-out set ({len(shared)} such rows in all). "
                 "Keep each on one side only."
             )
 
@@ -111,10 +104,20 @@ class HeldOut:
         data = sealing.seal(self.cases, seal_to) if seal_to else self.cases
         if seal_to:
             pins["sealed"] = files.digest(data)
+        images = [image for row in self.rows for image in row.images if image.read]
+        if images or self._images.folder.exists():
+            pins["images"] = {"sealed_to": seal_to}
+            self._images.store(images, seal_to, has_new_key=_last_images(task) != pins["images"])
         with suppress(HoldgateError):
             files.write(task.lock_file, files.json_bytes(HeldOut.locked(task)._pins | {"next": pins}))
-        _put(path, data, is_sealed=bool(seal_to))
+        put(path, data, is_sealed=bool(seal_to))
         files.write(task.lock_file, files.json_bytes(pins))
+
+
+def _last_images(task: TaskConfig) -> object:
+    with suppress(HoldgateError):
+        return _read_lock(task).get("images")
+    return None
 
 
 def _read_lock(task: TaskConfig) -> dict[str, Any]:

@@ -18,7 +18,7 @@ class Sketcher:
     def __init__(self, rows: Sequence[Row]) -> None:
         rows = sorted(rows, key=lambda row: row.fingerprint)
         self._exact = list(dict.fromkeys(row.fingerprint[:_EXACT_DIGITS] for row in rows))
-        marks = signatures([row.recorded_text for row in rows])
+        marks = signatures([row.likeness if row.images else row.recorded_text for row in rows])
         self._near = marks[has_pieces(marks), :_NEAR_HASHES].astype(np.uint8)
 
     def sketch(self) -> dict[str, Any]:

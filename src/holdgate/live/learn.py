@@ -27,7 +27,8 @@ def learn(task: TaskConfig, history: History, book: Book, session: Session) -> t
     if new.kept_back:
         session.progress.note(
             f"{task.name}: {new.kept_back} outcomes were kept back from the training rows, as they hold a card, bank "
-            "or phone number, an e-mail address or a secret. To take them, set `outcomes.publish_personal: true`."
+            "or phone number, an e-mail address, a secret or a picture. "
+            "To take them, set `outcomes.publish_personal: true`."
         )
     if not new.corrections and not new.sampled:
         return Signals(unusable=new.unusable, kept_back=new.kept_back), read
@@ -52,6 +53,7 @@ def _add_rows(task: TaskConfig, new: list[Row]) -> None:
     """A row that is there already keeps its side and takes the newer answer, so doing this twice changes nothing."""
     sides = {side: task.rows(side) for side in ("train", "dev")}
     newer, known = {row.text: row for row in new}, {row.text for rows in sides.values() for row in rows}
+    task.shelf.store(image for row in new for image in row.images)
     for side, rows in sides.items():
         cells = [row.cells | newer[row.text].expected if row.text in newer else row.cells for row in rows]
         mine = (row for row in new if (int(row.fingerprint[:4], 16) < _DEV_SHARE * 2**16) == (side == "dev"))

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from typing import Any, Literal
 from holdgate import clock, files
 from holdgate.artifact.outputs import as_text, is_blank
 from holdgate.client.outcomes import FORMAT, RETENTION_FILE, Kind, Line, Outcomes, append_to, lines_of
+from holdgate.data.images import is_picture
 from holdgate.data.rows import Row
 from holdgate.data.table import Record, Table, name_of
 from holdgate.errors import InputError
@@ -39,7 +40,7 @@ def _redacted(patterns: list[re.Pattern[str]], value: Any) -> Any:
         return {name: _redacted(patterns, each) for name, each in value.items()}
     if isinstance(value, list):
         return [_redacted(patterns, each) for each in value]
-    for pattern in patterns if isinstance(value, str) else ():
+    for pattern in patterns if isinstance(value, str) and not is_picture(value) else ():
         value = pattern.sub("[redacted]", value)
     return value
 
@@ -65,6 +66,7 @@ class Book:
 
     def __init__(self, task: TaskConfig) -> None:
         self._task = task
+        self._fields = replace(task.fields, shelf=None)  # a caller cannot name a stored picture
         with self._readable():
             self._outcomes = outcomes_of(task.project)
         self._folder = self._outcomes.folder(task.name)
@@ -141,7 +143,7 @@ class Book:
 
     def take_in(self, data: Table, kind: Kind) -> TakenIn:
         """A row's id comes from its content, so a file that is given twice counts once."""
-        fields = self._task.fields
+        fields = self._fields
         records = fields.take_in(data)
         if missing := [name for name in fields.required if not any(name in record.cells for record in records)]:
             raise InputError(f"{name_of(data)}: no row has the field {missing[0]!r}.")
@@ -164,7 +166,7 @@ class Book:
         return TakenIn(self._task.name, *counts, next(iter(faults), None))
 
     def _line(self, record: Record, kind: Kind) -> Line:
-        fields = self._task.fields
+        fields = self._fields
         notes = {
             name.casefold(): cell
             for name, cell in record.cells.items()
@@ -186,7 +188,7 @@ class Book:
 
     def _row(self, identifier: str, cells: dict[str, Any]) -> Row | None:
         try:
-            return self._task.fields.rows([Record(f"outcome {identifier}", cells)])[0]
+            return self._fields.rows([Record(f"outcome {identifier}", cells)])[0]
         except InputError:
             return None
 

@@ -34,7 +34,7 @@ def offered(book: Book, reading: Reading, policy: OutcomesPolicy, watched_since:
     kept_back = set()
     for each in new:
         if each.row and each.row.fingerprint not in evidence:
-            if policy.publish_personal or not is_personal(each.row.demo):
+            if policy.publish_personal or not (each.row.images or is_personal(each.row.demo)):
                 rows[each.kind][each.row.fingerprint] = each.row
             else:
                 kept_back.add(each.key)

@@ -8,6 +8,7 @@ from typing import Self
 
 from holdgate import files
 from holdgate.artifact.outputs import Output
+from holdgate.data import images
 from holdgate.data.rows import Fields, Row
 from holdgate.data.table import parse_json_lines
 from holdgate.errors import InputError
@@ -96,7 +97,12 @@ class TaskConfig:
     @cached_property
     def fields(self) -> Fields:
         policy = self.policy
-        return Fields(policy.inputs, self.outputs, policy.input_types, policy.needs_references)
+        return Fields(policy.inputs, self.outputs, policy.input_types, policy.needs_references, self.shelf)
+
+    @property
+    def shelf(self) -> images.Folder:
+        """The pictures of the training and dev rows."""
+        return images.Folder(self.folder / images.FOLDER)
 
     @property
     def model(self) -> ModelPolicy:
@@ -177,6 +183,6 @@ def read_code(folder: Path, *, refuse_links: bool = False) -> dict[str, bytes]:
         for path in (Path(parent, name) for name in (*folders, *names) if not name.startswith(".")):
             if refuse_links:
                 refuse_link(path)
-            if path.is_file() and not path.is_symlink():
+            if path.is_file() and not path.is_symlink() and not images.is_stored(path.as_posix()):
                 code[path.relative_to(folder).as_posix()] = path.read_bytes()
     return dict(sorted(code.items()))

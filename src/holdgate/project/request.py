@@ -96,7 +96,12 @@ class Request:
             for name in template.variables:
                 cells = [cell for record in records if not is_blank(cell := record.cells.get(name))]
                 kind: InputType | None = None
-                if use in ("messages", "image"):
+                is_content = use == "content" or (use == "value" and path[0] == "messages" and path[2] == "content")
+                if use_at(path) == "image" and _fills_a_data_url(self.body, name):
+                    kind = "image-base64"
+                elif is_content and any(map(_has_an_image, cells)):
+                    kind = "parts"
+                elif use in ("messages", "image"):
                     kind = "image" if use == "image" else "turns" if self.has_system else "messages"
                 elif use == "value" or name in template.computed:
                     is_structure = name in template.looped or (use == "value" and len(path) <= 2)
@@ -161,6 +166,16 @@ def _holds_json(cells: list[Any], *, as_text_too: bool) -> bool:
     if any(text.startswith(("[", "{")) and json_in(text) is not None for text in texts):
         return True
     return all(text.lower() in ("true", "false") or as_text(json_in(text)) == text for text in texts)
+
+
+def _fills_a_data_url(body: Document, name: str) -> bool:
+    ends = (text.partition(";base64,")[2] for _, text in bodies.strings_in(body) if text.startswith("data:"))
+    return any(tags_in(end) == [end] and name_in(end) == name for end in ends)
+
+
+def _has_an_image(cell: object) -> bool:
+    parts = json_in(cell) if isinstance(cell, str) and cell.lstrip().startswith("[") else cell
+    return any(isinstance(part, dict) and "image_url" in part for part in (parts if isinstance(parts, list) else [parts]))
 
 
 def _spells_parts(cell: object) -> bool:

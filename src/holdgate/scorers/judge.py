@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
+from typing import Any
 
 from holdgate.artifact.reading import after_thinking, json_in
 from holdgate.artifact.version import Message
@@ -37,6 +38,7 @@ Judgement = tuple[float, str]
 class Judge:
     rubric: str
     complete: Complete
+    images_of: Callable[[Answer], list[str]] = lambda _: []  # as URLs, since the inputs hold only their names
 
     @cached_property
     def _scale(self) -> Scale:
@@ -60,10 +62,10 @@ class Judge:
         reference = {name: value for name, value in answer.expected.items() if value is not None}
         quoted = {"inputs": answer.inputs, **({"reference": reference} if reference else {}), "answer": answer.output}
         system = "\n\n".join([_ROLE, f"Rubric:\n{self.rubric}", *[_FORMAT.format(scale=self._scale)] * (1 + reminders)])
-        return [
-            {"role": "system", "content": system},
-            {"role": "user", "content": json.dumps(quoted, ensure_ascii=False)},
-        ]
+        content: Any = json.dumps(quoted, ensure_ascii=False)
+        if images := [{"type": "image_url", "image_url": {"url": url}} for url in self.images_of(answer)]:
+            content = [{"type": "text", "text": content}, *images]
+        return [{"role": "system", "content": system}, {"role": "user", "content": content}]
 
     async def check(self, samples: Sequence[Answer]) -> dict[str, float]:
         """Each control's mean score on the rows of `samples`. Raises unless all are low."""

@@ -11,7 +11,7 @@ from holdgate.artifact.calls import REPLY_LIMITS
 from holdgate.artifact.version import Version, lines_of, text_digest, with_invariants
 from holdgate.blocking import wait_for
 from holdgate.errors import InputError, ScorerError
-from holdgate.execute.judge import JudgeSetup
+from holdgate.execute.judge import JudgeSetup, shown
 from holdgate.execute.sandboxes import readable_for_command, sandbox_rules
 from holdgate.execute.session import Session, reuse_seconds
 from holdgate.execute.written import as_written
@@ -151,7 +151,10 @@ class Compilation:
                 advance = stack.enter_context(self._session.progress.bar(f"Compiling {task.name}", options.max_calls))
                 async with open_gateway(self._endpoints, caching, budget, advance) as gateway:
                     supervisor = Supervisor(
-                        child, gateway, self._routes, self._judge.on(gateway) if self._judge else None
+                        child,
+                        gateway,
+                        self._routes,
+                        shown(self._judge.on(gateway), self._train + self._dev) if self._judge else None,
                     )
                     crew = Crew(sandbox_rules(task.project), [confined])
                     return await supervisor.result_of(self._job(), self._base, self._train + self._dev, crew)

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from holdgate.artifact.program import is_broken
 from holdgate.artifact.version import Text, Version
+from holdgate.data.images import without_pictures
 from holdgate.data.rows import Row
 from holdgate.errors import ScorerError
 from holdgate.execute.executors import Answered, Complete, Executor, Job, Means
@@ -32,6 +33,7 @@ class Batch(Strict):
 class Runs:
     def __init__(self, base: Version, rows: Sequence[Row], endpoint: Endpoint, complete: Complete, max_calls: int):
         self._base, self._rows, self._endpoint, self._complete = base, rows, endpoint, complete
+        self._has_images = any(row.images for row in rows)
         self._trial_rows = min(_TRIAL_ROWS, max_calls // 8)
         self._failures: list[Answered] | None = []  # until some row is answered
         self._running = asyncio.Lock()  # one run at a time, since its calls are counted here
@@ -47,7 +49,7 @@ class Runs:
         try:
             for batch in batches:
                 self._base.with_texts(batch.texts).validate()
-            jobs = [Job(batch.texts, self._rows[row].inputs) for batch in batches for row in batch.rows]
+            jobs = [Job(batch.texts, self._rows[row].to_send()) for batch in batches for row in batch.rows]
         except (ValueError, IndexError) as error:
             raise ScorerError(f"The optimizer sent something it may not: {error}") from None
         async with self._running:
@@ -83,4 +85,5 @@ class Runs:
 
     def _told(self, answer: Answered) -> RowRun:
         costs = [catalog.billed(self._endpoint.price, each) for each in answer.calls]
-        return RowRun(answer.output, answer.text, answer.problem, answer.steps, costs)
+        steps = without_pictures(answer.steps) if self._has_images else answer.steps
+        return RowRun(answer.output, answer.text, answer.problem, steps, costs)
