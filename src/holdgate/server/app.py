@@ -21,6 +21,7 @@ from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from holdgate.artifact.inputs import IMAGES
 from holdgate.client.client import Client
 from holdgate.errors import HoldgateError, InputError, ParseError, UnavailableError
 from holdgate.models.endpoint import Endpoints
@@ -29,7 +30,7 @@ from holdgate.project.layout import ProjectConfig
 from holdgate.server.routes import PROMPT, NotFoundError, Routes
 
 TOKEN_VARIABLE = "HOLDGATE_SERVE_TOKEN"
-MAX_REQUEST_BYTES = 4 * 2**20
+MAX_REQUEST_BYTES, MAX_WITH_IMAGES = 4 * 2**20, 32 * 2**20
 _SHUTDOWN_SECONDS = 30
 _OPEN_PATHS = ("/healthz", "/readyz")
 _STATUSES = {NotFoundError: 404, InputError: 400, ParseError: 502, ProviderError: 502, UnavailableError: 503}
@@ -67,7 +68,12 @@ def serve(project: ProjectConfig, store: str | None, host: str, port: int, annou
             yield
             loading.cancel()
 
-    app = _application(routes, client, token)
+    takes_images = any(
+        kind in (*IMAGES, "parts", "turns", "messages")
+        for task in project.tasks()
+        for kind in task.policy.input_types.values()
+    )
+    app = _application(routes, client, token, MAX_WITH_IMAGES if takes_images else MAX_REQUEST_BYTES)
     app.cleanup_ctx.append(lifetime)
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     options: dict[str, Any] = {"access_log": None, "print": None, "shutdown_timeout": _SHUTDOWN_SECONDS}
@@ -80,7 +86,7 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
-def _application(routes: Routes, client: Client, token: str) -> web.Application:
+def _application(routes: Routes, client: Client, token: str, max_bytes: int) -> web.Application:
     registry = CollectorRegistry()
     registry.register(_State(routes, client))
     seconds = Histogram("holdgate_request_seconds", "Requests", ["route", "task", "status"], registry=registry)
@@ -117,7 +123,7 @@ def _application(routes: Routes, client: Client, token: str) -> web.Application:
         return handler
 
     page = f"<!doctype html><title>holdgate API</title><pre>{html.escape(yaml.safe_dump(spec, sort_keys=False))}</pre>"
-    app = web.Application(middlewares=[around], client_max_size=MAX_REQUEST_BYTES)
+    app = web.Application(middlewares=[around], client_max_size=max_bytes)
     app.on_response_prepare.append(name_the_version)
     app.add_routes(
         [

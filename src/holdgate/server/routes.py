@@ -13,14 +13,14 @@ from holdgate.artifact.outputs import Values
 from holdgate.artifact.reading import answer_start
 from holdgate.client.client import Client
 from holdgate.client.prompt import Prompt
-from holdgate.errors import HoldgateError, InputError, UnavailableError
+from holdgate.errors import HoldgateError, InputError, ParseError, UnavailableError
 from holdgate.live.outcomes import outcomes_of
 from holdgate.models.budget import Budget
 from holdgate.models.choice import model_for_published
 from holdgate.models.endpoint import Endpoint, Endpoints
 from holdgate.models.reply import ProviderError, completion_of
 from holdgate.project.layout import ProjectConfig
-from holdgate.server.requests import inputs_of_chat, member
+from holdgate.server.requests import member, read_chat
 from holdgate.server.thoughts import Thoughts
 
 PROMPT = web.RequestKey("prompt", Prompt)
@@ -62,7 +62,7 @@ class Routes:
 
     async def render(self, request: web.Request) -> web.StreamResponse:
         prompt = self._prompt(request, request.match_info["task"])
-        return _named(prompt, {"request": prompt.content.request(member(await _body(request), "inputs", dict))})
+        return _named(prompt, {"request": prompt.request(**member(await _body(request), "inputs", dict))})
 
     async def run(self, request: web.Request) -> web.StreamResponse:
         prompt, inputs = self._prompt(request, request.match_info["task"]), member(await _body(request), "inputs", dict)
@@ -73,14 +73,17 @@ class Routes:
     async def chat(self, request: web.Request) -> web.StreamResponse:
         body = await _body(request)
         prompt = self._prompt(request, member(body, "model", str))
-        inputs = inputs_of_chat(prompt.content, body)
-        upstream, endpoint = prompt.content.request(inputs), await self._endpoint(prompt)
-        headers = {"X-Holdgate-Id": self._outcomes.record(prompt, **inputs)} if self._outcomes else {}
+        call, headers = read_chat(prompt.content, body), {}
+        upstream, endpoint = call.request, await self._endpoint(prompt)
+        if self._outcomes and not call.is_follow_up:  # whose inputs were recorded with the first request
+            headers["X-Holdgate-Id"] = self._outcomes.record(prompt, **call.inputs)
         if body.get("stream"):
             options = {"stream_options": {"include_usage": True}} if body.get("stream_options") else {}
             chunks = self._thoughts.left_out(prompt.content, endpoint.stream(upstream | options, self.budget))
             return await self._stream(request, chunks, headers)
         reply = await endpoint.call(upstream, self.budget)
+        if reply.ending == "unparseable":
+            raise ParseError("The provider could not read what the model wrote.")
         completion = completion_of(replace(reply, text=reply.text[answer_start(reply.text) :]))
         return web.json_response(
             completion | {"holdgate": {"version": prompt.version, "digest": prompt.digest}}, headers=headers

@@ -21,7 +21,7 @@ class Thoughts:
         self._thinks_unopened: dict[str, bool] = {}
 
     async def left_out(self, version: Version, chunks: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
-        has_text = any(output.type == "text" for output in version.outputs.values())
+        has_text = any(output.type in ("text", "calls") for output in version.outputs.values())
         may_think = not has_text or self._thinks_unopened.get(version.digest, True)
         held: list[bytes] = []
         text, has_begun, is_whole = "", False, True
@@ -30,12 +30,12 @@ class Thoughts:
                 async for chunk in chunks:
                     choice = _choice(_event(chunk))
                     text += _content(choice)
-                    is_whole &= choice.get("finish_reason") in (None, "stop")
+                    is_whole &= choice.get("finish_reason") in (None, "stop", "tool_calls")
                     if has_begun:
                         yield chunk
                         continue
                     held.append(chunk)
-                    if has_begun := _has_begun(text, may_think=may_think):
+                    if has_begun := _calls_a_tool(choice) or _has_begun(text, may_think=may_think):
                         for each in _from(answer_start(text), held):
                             yield each
             except ProviderError:
@@ -66,7 +66,13 @@ def _from(start: int, chunks: list[bytes]) -> Iterator[bytes]:
         if content := _content(choice):
             choice["delta"]["content"] = content[start:]
             start -= len(content)
-            if start < 0 or choice["delta"].get("role") or choice.get("finish_reason") or event.get("usage"):
+            if (
+                start < 0
+                or choice["delta"].get("role")
+                or _calls_a_tool(choice)
+                or choice.get("finish_reason")
+                or event.get("usage")
+            ):
                 yield json.dumps(event).encode()
         else:
             yield chunk
@@ -84,6 +90,10 @@ def _choice(event: Any) -> dict[str, Any]:
         case {"choices": [dict(choice), *_]}:
             return choice
     return {}
+
+
+def _calls_a_tool(choice: dict[str, Any]) -> bool:
+    return isinstance(delta := choice.get("delta"), dict) and bool(delta.get("tool_calls"))
 
 
 def _content(choice: dict[str, Any]) -> str:

@@ -27,6 +27,7 @@ paths:
     parameters: [{$ref: "#/components/parameters/task"}]
     post:
       summary: Calls the model, and gives the parsed outputs under `output`. An unusable reply is a 502.
+      description: Tool calls are given as a list of objects, each with a `name` and its `arguments` as an object.
       requestBody: {$ref: "#/components/requestBodies/inputs"}
       responses:
         "200": {$ref: "#/components/responses/named"}
@@ -62,18 +63,26 @@ paths:
               properties:
                 model: {type: string, description: A task's name}
                 stream: {type: boolean}
-                inputs: {type: object, description: "The task's inputs by name, in place of messages"}
+                inputs: {type: object, description: "Inputs by name. Any others are read from messages."}
+                tools:
+                  type: array
+                  items: {type: object}
+                  description: The graded tools, whatever their descriptions; or any, if the task's tools are an input.
                 messages:
                   type: array
                   items:
                     type: object
-                    required: [role, content]
+                    required: [role]
                     properties:
-                      role: {type: string, enum: [system, developer, user, assistant]}
-                      content: {oneOf: [{type: string}, {type: array, items: {type: object}}]}
+                      role: {type: string, enum: [system, developer, user, assistant, tool]}
+                      content:
+                        description: Text, or parts of the types text and image_url
+                        oneOf: [{type: string, nullable: true}, {type: array, items: {type: object}}]
+                      tool_calls: {type: array, items: {type: object}}
+                      tool_call_id: {type: string}
       responses:
         "200":
-          description: A chat completion, or its chunks
+          description: A chat completion, or its chunks, with any tool calls under `tool_calls`
           content:
             application/json: {schema: {type: object, required: [choices]}}
             text/event-stream: {}
@@ -108,7 +117,7 @@ components:
       required: true
       content:
         application/json:
-          schema: {type: object, required: [inputs], properties: {inputs: {type: object}}}
+          schema: {type: object, required: [inputs], properties: {inputs: {type: object, description: An image is a URL or a data URL}}}
   responses:
     named:
       description: The answer, with the version that gave it
