@@ -6,6 +6,7 @@ from holdgate.artifact import body as bodies
 from holdgate.artifact.format import Document
 from holdgate.artifact.outputs import Outputs, Values, as_text, parse_reply, read_outputs, write_answer
 from holdgate.artifact.reading import Call, after_thinking, json_in, text_and_calls, unfenced
+from holdgate.artifact.schemas import Shape
 from holdgate.artifact.version import Message
 from holdgate.errors import ParseError
 
@@ -84,6 +85,8 @@ class Answers:
             return False
         if not self._is_json or not self._fields:
             return True
+        if not all(Shape.of(each.json_schema).is_filled_by(labelled[name]) for name, each in self._fields.items()):
+            return False
         return self._properties is not None and (self._may_be_whole or set(self._properties) <= self._fields.keys())
 
     def check(self, demo: Values) -> None:

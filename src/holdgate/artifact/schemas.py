@@ -55,6 +55,15 @@ class Shape:
     def asks_for(self, key: str) -> bool:
         return any(key in each for each in self._properties)
 
+    def is_filled_by(self, value: object) -> bool:
+        """Whether each object in it has all the keys of one of its schemas. A label may lack its `reasoning`."""
+        if isinstance(value, list):
+            return all(map(self.item.is_filled_by, value))
+        if not isinstance(value, dict):
+            return True
+        has_all = not self._properties or any(each.keys() <= value.keys() for each in self._properties)
+        return has_all and all(self.under(key).is_filled_by(each) for key, each in value.items())
+
     def under(self, key: str) -> "Shape":
         if not self._offered:
             return self

@@ -55,10 +55,6 @@ def kind_of_arrays(records: Sequence[Record], name: str) -> OutputType | None:
     )
 
 
-def is_named_for_order(name: str) -> bool:
-    return bool(_NAMED_FOR_ORDER.search(name.casefold()))
-
-
 def _kind(arrays: list[list[Any]], name: str) -> OutputType | None:
     if any(isinstance(item, list | dict) for array in arrays for item in array):
         return "list"
@@ -68,7 +64,7 @@ def _kind(arrays: list[list[Any]], name: str) -> OutputType | None:
         return "any-of"
     orders = set(several)
     are_reorderings = len({frozenset(row) for row in orders}) == 1 and len(several) == len(rows)
-    if len(orders) <= 1 or are_reorderings or is_named_for_order(name):
+    if len(orders) <= 1 or are_reorderings or _NAMED_FOR_ORDER.search(name):
         return "list"
     counts = Counter(item for row in rows for item in set(row))
     are_labels = sum(count == 1 for count in counts.values()) <= 0.05 * counts.total()

@@ -8,7 +8,7 @@ from contextlib import suppress
 from holdgate.artifact.inputs import InputType, read_input
 from holdgate.artifact.outputs import STRUCTURES, Output, OutputType, as_text, is_blank, json_in, label_key
 from holdgate.data import numbers
-from holdgate.data.arrays import MEANINGS, is_named_for_order, kind_of_arrays, read_python_lists
+from holdgate.data.arrays import MEANINGS, kind_of_arrays, read_python_lists
 from holdgate.data.rows import normalise
 from holdgate.data.structures import kind_of_structures
 from holdgate.data.table import Record
@@ -34,8 +34,7 @@ def infer_output(records: Sequence[Record], name: str, declared: OutputType | No
     if declared in (*MEANINGS, *STRUCTURES) or (not declared and openings <= {"[", "{"}):
         read_python_lists(filled, name, or_dicts=declared not in MEANINGS)
     if not declared and (nested := kind_of_structures(filled, name)):
-        is_a_sequence = nested == "object" and openings == {"["} and is_named_for_order(name)
-        return Output("list" if is_a_sequence else nested, optional=optional)
+        return Output(nested, optional=optional)
     if declared in (None, "number"):
         numbers.read_decimal_commas(filled, name, is_number=bool(declared))
         numbers.refuse_a_total(filled, name)

@@ -1,5 +1,6 @@
 """Reads labels that are nested objects or tool calls, and tells a column of them from any other."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from holdgate.errors import InputError
 from holdgate.scorers.acceptable import ANY_OF, MARKS, acceptable, items_of, one_answer
 
 MEANINGS = {
-    "object": "it is scored field by field, and its lists in any order unless they hold numbers",
+    "object": "it is scored field by field, and its lists in any order unless they hold numbers or are named as steps",
     "calls": "each call is scored by its tool and its arguments, in any order",
 }
 _OF_A_CALL = {"name", "function", "id", "call_id", "type", "index", "status", *ARGUMENT_KEYS}
@@ -122,11 +123,10 @@ def outline(answers: Iterable[Any], depth: int = _DEEPEST_OUTLINE) -> str:
     if all(isinstance(each, list) for each in given):
         return f"[{outline((item for each in given for item in each), depth - 1)}]"
     if all(isinstance(each, dict) for each in given):
-        keys = list(dict.fromkeys(key for each in given for key in each))
-        if len(keys) > _MOST_KEYS:  # they are data, then
-            return "{...}"
-        parts = (f"{as_text([key])[1:-1]}: {outline((each.get(key) for each in given), depth - 1)}" for key in keys)
-        return "{" + ", ".join(parts) + "}"
+        counts = Counter(key for each in given for key in each)
+        keys = [key for key, count in counts.items() if count > 1][:_MOST_KEYS]  # one that never recurs is data
+        parts = [f"{as_text([key])[1:-1]}: {outline((each.get(key) for each in given), depth - 1)}" for key in keys]
+        return "{" + ", ".join(parts if len(keys) == len(counts) else [*parts, "..."]) + "}"
     words = {str: "text", bool: "true or false", int: "number", float: "number", list: "array", dict: "object"}
     return " or ".join(dict.fromkeys(words.get(type(each), "text") for each in given))
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from holdgate.artifact.chat import Chat
-from holdgate.artifact.outputs import ARRAYS, as_text
+from holdgate.artifact.outputs import ARRAYS, STRUCTURES, as_text
 from holdgate.artifact.version import PLAIN
 from holdgate.errors import ParseError
 from holdgate.execute.executors import Answered, Executor, Job, Means
@@ -33,6 +33,8 @@ def with_prompt(version: Chat, task: TaskConfig, prompt: WrittenPrompt) -> Chat:
 
 def _fits_a_schema(task: TaskConfig) -> bool:
     """The schema for several outputs allows only plain values in a list, so it would forbid any other answer."""
+    if len(task.outputs) > 1 and any(output.type in STRUCTURES for output in task.outputs.values()):
+        return False
     lists = [name for name, output in task.outputs.items() if output.type in ARRAYS and len(task.outputs) > 1]
     rows = task.visible_rows() if lists else []
     return all(

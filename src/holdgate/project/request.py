@@ -175,7 +175,9 @@ def _fills_a_data_url(body: Document, name: str) -> bool:
 
 def _has_an_image(cell: object) -> bool:
     parts = json_in(cell) if isinstance(cell, str) and cell.lstrip().startswith("[") else cell
-    return any(isinstance(part, dict) and "image_url" in part for part in (parts if isinstance(parts, list) else [parts]))
+    return any(
+        isinstance(part, dict) and "image_url" in part for part in (parts if isinstance(parts, list) else [parts])
+    )
 
 
 def _spells_parts(cell: object) -> bool:

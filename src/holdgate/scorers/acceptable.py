@@ -4,6 +4,7 @@
 {"in-order": [...]} and {"any-order": [...]} stand in place of a list.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from holdgate.artifact.outputs import is_blank
 Path = tuple[str, ...]  # keys, with nothing for a list's items
 
 ANY_OF, IN_ORDER, ANY_ORDER = MARKS = "any-of", "in-order", "any-order"
+_NAMED_FOR_ORDER = re.compile(r"(?<![a-z])(steps|ranked|ranking|sorted|sequence|path|route)(?![a-z])")
 
 
 def _marked(value: object, mark: str) -> list[Any] | None:
@@ -36,9 +38,11 @@ def items_of(label: object) -> list[Any] | None:
     return _marked(label, ANY_ORDER) if in_order is None else in_order
 
 
-def keeps_its_order(label: object) -> bool:
-    """Unless it is marked, a list of numbers does: the point [3, 4] is not [4, 3]."""
-    return _has_numbers(label) if isinstance(label, list) else _marked(label, IN_ORDER) is not None
+def keeps_its_order(label: object, key: str = "") -> bool:
+    """Unless it is marked, a list of numbers does, as the point [3, 4] is not [4, 3]; and so do `steps`."""
+    if not isinstance(label, list):
+        return _marked(label, IN_ORDER) is not None
+    return _has_numbers(label) or bool(_NAMED_FOR_ORDER.search(key.casefold()))
 
 
 def _has_numbers(value: object) -> bool:

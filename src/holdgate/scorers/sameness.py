@@ -1,12 +1,14 @@
 """When two answers are the same, and what their words are. Every built-in scorer goes by this."""
 
 import json
+import re
 from functools import cache, lru_cache
 from typing import Any
 
 from holdgate.artifact.outputs import as_text
 from holdgate.artifact.reading import bare, fold, json_in, unfenced
 
+_DECIMAL = re.compile(r"-?(0|[1-9]\d*)\.\d+", re.ASCII)
 _DEEPEST = 100  # more than a cell may have, and too little for a reply to exhaust the stack
 # Only a dictionary could find the words of these scripts, so each of their characters counts as one.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
@@ -42,6 +44,15 @@ def canonical(value: Any) -> str:
 def plain_form(value: str | float) -> str:
     """`canonical` for a text, number or boolean, each of which may be compared with a whole list."""
     return canonical(value)
+
+
+def is_same_value(one: str | float, other: str | float) -> bool:
+    """Beside a number, the text 9.50 is that number. Beside a text it is not 9.5, and 007 is never 7."""
+    if plain_form(one) == plain_form(other):
+        return True
+    text, number = (one, other) if isinstance(one, str) else (other, one)
+    is_decimal = isinstance(text, str) and type(number) in (int, float) and _DECIMAL.fullmatch(text)
+    return bool(is_decimal) and float(text) == number
 
 
 def _structure_in(text: str) -> Any:

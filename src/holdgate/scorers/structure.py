@@ -11,7 +11,7 @@ from holdgate.artifact.outputs import STRUCTURES, Output, Outputs, Values, as_te
 from holdgate.artifact.schemas import Shape
 from holdgate.scorers.acceptable import Path, acceptable, items_of, keeps_its_order, may_be_left_out, one_answer
 from holdgate.scorers.matching import best_pairs
-from holdgate.scorers.sameness import is_same, plain_form
+from holdgate.scorers.sameness import is_same, is_same_value
 
 FIELD, TOOL = "field", "tool"  # a path starts with one of these, and the name of the output or the tool
 NO_CALL: Path = (TOOL, "(no call)")
@@ -143,7 +143,7 @@ def _value(label: Any, found: Any, place: Place) -> Match:
         return _list(label, items, found, place) if isinstance(found, list) else _wrong(label, found, place)
     if isinstance(label, dict):
         return _object(label, found, place) if isinstance(found, dict) else _wrong(label, found, place)
-    is_right = not isinstance(found, list | dict) and plain_form(label) == plain_form(found)
+    is_right = not isinstance(found, list | dict) and is_same_value(label, found)
     return _RIGHT if is_right else _wrong(label, found, place)
 
 
@@ -179,7 +179,8 @@ def _list(label: Any, items: list[Any], found: list[Any], place: Place) -> Match
     def compared(row: int, column: int) -> Match:
         return _value(items[row], found[column], place.item(column))
 
-    pairs = best_pairs(items, found, lambda *pair: compared(*pair).score, in_order=keeps_its_order(label))
+    in_order = keeps_its_order(label, place.path[-1])
+    pairs = best_pairs(items, found, lambda *pair: compared(*pair).score, in_order=in_order)
     missing, extra = _unpaired(items, found, pairs)
     mistakes = [
         *(Mistake(place.path, "{place} lacks the item {label}.", place.words, each) for each in missing),
