@@ -4,44 +4,65 @@ import functools
 import inspect
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Tool = Callable[Arguments, Result]
+Tool = TypeVar("Tool", bound=Callable[..., Any])
 
 
-def recorded(file: str) -> Callable[[Tool[Arguments, Result]], Tool[Arguments, Result]]:
-    """`file` lies beside the tool's source. Running with HOLDGATE_RECORD=1 adds each real call to it."""
+def recorded(file: str, *, ignore: Collection[str] = ()) -> Callable[[Tool], Tool]:
+    """`file` lies beside the tool's source. Running with HOLDGATE_RECORD=1 adds each real call to it.
 
-    def decorate(tool: Tool[Arguments, Result]) -> Tool[Arguments, Result]:
-        path, signature = Path(inspect.getfile(tool)).with_name(file), inspect.signature(tool)
+    `ignore` names the parameters that do not decide the answer, such as an agent's context.
+    """
 
-        @functools.cache
-        def recordings() -> dict[str, Any]:
-            calls = map(json.loads, filter(str.strip, path.read_text("utf-8-sig").split("\n")))
-            return {json.dumps([call["tool"], call["arguments"]], sort_keys=True): call["result"] for call in calls}
+    def decorate(tool: Tool) -> Tool:
+        recording = _Recording(tool, file, [ignore] if isinstance(ignore, str) else ignore)
 
-        @functools.wraps(tool)
-        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
+        def call(*args: Any, **kwargs: Any) -> Any:
             if os.environ.get("HOLDGATE_SANDBOX"):
-                key = json.dumps([tool.__name__, bound.arguments], sort_keys=True)
-                if key not in recordings():
-                    raise LookupError(f"{file} has no recorded answer for these arguments")
-                replayed: Result = recordings()[key]
-                return replayed
-            result = tool(*args, **kwargs)
-            if os.environ.get("HOLDGATE_RECORD"):
-                with path.open("a", encoding="utf-8") as recording:
-                    recording.write(
-                        json.dumps({"tool": tool.__name__, "arguments": bound.arguments, "result": result}) + "\n"
-                    )
-            return result
+                return recording.replay(args, kwargs)
+            return recording.keep(args, kwargs, tool(*args, **kwargs))
 
-        return call
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            if os.environ.get("HOLDGATE_SANDBOX"):
+                return recording.replay(args, kwargs)
+            return recording.keep(args, kwargs, await tool(*args, **kwargs))
+
+        return cast(Tool, functools.wraps(tool)(call_async if inspect.iscoroutinefunction(tool) else call))
 
     return decorate
+
+
+class _Recording:
+    def __init__(self, tool: Callable[..., Any], file: str, ignore: Collection[str]) -> None:
+        self._name, self._signature, self._ignore = tool.__name__, inspect.signature(tool), ignore
+        self._path = Path(inspect.getfile(tool)).with_name(file)
+
+    def replay(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        key = _key(self._name, self._arguments(args, kwargs))
+        if key not in self._results:
+            raise LookupError(f"{self._path.name} has no recorded answer for these arguments")
+        return json.loads(self._results[key])  # a copy, so that no row can change another's
+
+    def keep(self, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> Any:
+        if os.environ.get("HOLDGATE_RECORD"):
+            line = json.dumps({"tool": self._name, "arguments": self._arguments(args, kwargs), "result": result})
+            with self._path.open("a", encoding="utf-8") as recording:
+                recording.write(line + "\n")
+        return result
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return {name: value for name, value in bound.arguments.items() if name not in self._ignore}
+
+    @functools.cached_property
+    def _results(self) -> dict[str, str]:
+        calls = map(json.loads, filter(str.strip, self._path.read_text("utf-8-sig").split("\n")))
+        return {_key(call["tool"], call["arguments"]): json.dumps(call["result"]) for call in calls}
+
+
+def _key(tool: str, arguments: dict[str, Any]) -> str:
+    return json.dumps([tool, arguments], sort_keys=True)

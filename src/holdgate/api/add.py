@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from holdgate import files
+from holdgate.api.add_function import check_names, inputs_of
 from holdgate.artifact.outputs import Output, Outputs, OutputType, is_blank
 from holdgate.artifact.version import variables
 from holdgate.data.arrays import MEANINGS
@@ -17,6 +18,7 @@ from holdgate.data.table import Record, Table, json_lines, name_of, read_table
 from holdgate.errors import InputError
 from holdgate.execute.dspy.description import Description, describe
 from holdgate.execute.sandboxes import sandbox_rules
+from holdgate.execute.source import source_from
 from holdgate.gate.designs import detectable_gain
 from holdgate.heldout.cases import HeldOut
 from holdgate.progress import Progress
@@ -35,7 +37,7 @@ class Source:
     data: Table
     inputs: Sequence[str]
     outputs: Sequence[str]
-    prompt: str | Path | None = None
+    prompt: str | Path | Mapping[str, str | Path] | None = None  # by name, for a function
     heldout: Table | None = None
     rubric: str | Path | None = None
     program: str | None = None  # FILE.py:NAME, kept as a program
@@ -46,6 +48,9 @@ class Source:
 
 def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -> Added:
     code, entry, described = _program_of(project, source)
+    prompts = _named_prompts(source)
+    if prompts:
+        source = replace(source, inputs=inputs_of(project, name, entry, code, source.inputs))
     if described:
         source = _with_fields_of(described, source)
     _check_request(project, name, source)
@@ -64,11 +69,15 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
     outputs = {column: _describe(output) for column, output in fields.outputs.items()}
     metric = "judge" if source.rubric else "exact" if len(outputs) == 1 else "field_accuracy"
     settings = {"inputs": [*fields.inputs], "input_types": fields.input_types, "outputs": outputs, "metric": metric}
-    settings = {key: value for key, value in (settings | {"program": source.program and entry}).items() if value}
+    kind = "function" if prompts else "program"
+    settings = {key: value for key, value in (settings | {kind: source.program and entry}).items() if value}
     policy_text = Document.read(project.policy_file).with_item("tasks", name, settings)
     task = ProjectConfig(project.root, read_policy(Document(project.policy_file, policy_text))).task(name)
 
     prompt = {"invariants": []} if source.program else _prompt(source, fields, described, progress)
+    prompt |= {"prompts": prompts} if prompts else {}
+    if source.program and len(code) > 1:
+        progress.note(f"These files go into each version, which every app can read: {', '.join(code)}.")
     contents = {
         task.file(PROMPT_FILE): dump(prompt).encode(),
         task.cases_file: json_lines(row.cells for row in sides["heldout"]),
@@ -95,16 +104,28 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
 
 
 def _program_of(project: ProjectConfig, source: Source) -> tuple[dict[str, str], str, Description | None]:
-    """The program's one file, its entry within a task's folder, and what it holds."""
-    if sum(map(bool, (source.prompt, source.program, source.from_dspy))) > 1:
-        raise InputError("Give only one of --prompt, --program and --from-dspy.")
+    """The program's files, its entry within a task's folder, and what it holds."""
+    is_function = isinstance(source.prompt, Mapping)
+    if is_function and not source.program:
+        raise InputError("Prompts with names are for a function. Give it as --program FILE.py:NAME.")
+    if sum(map(bool, (source.prompt and not is_function, source.program, source.from_dspy))) > 1:
+        raise InputError("Give only one of --prompt, --program and --from-dspy. A function takes --prompt NAME=FILE.")
     if not (given := source.program or source.from_dspy):
         return {}, "", None
     file, _, name = given.rpartition(":")
     if not file.endswith(".py"):
         raise InputError(f"Expected a program as FILE.py:NAME, found {given!r}.")
-    code, entry = {Path(file).name: files.read_text(Path(file))}, f"{Path(file).name}:{name}"
+    code, entry = source_from(Path(file)), f"{Path(file).name}:{name}"
+    if is_function:
+        return code, entry, None
     return code, entry, describe(entry, code, sandbox_rules(project), to_run=bool(source.program))
+
+
+def _named_prompts(source: Source) -> dict[str, str]:
+    if not isinstance(source.prompt, Mapping):
+        return {}
+    check_names(source.prompt)
+    return {name: _read_exactly(given) for name, given in source.prompt.items()}
 
 
 def _with_fields_of(described: Description, source: Source) -> Source:
@@ -177,7 +198,7 @@ def _prompt(source: Source, fields: Fields, described: Description | None, progr
             notes.append(f"Reply with {only}.")
         instructions = "\n".join([text.instructions, *notes])
         demos = [{name: demo[name] for name in fields.names} for demo in text.demos if demo.keys() >= set(fields.names)]
-    elif source.prompt:
+    elif isinstance(source.prompt, str | Path) and source.prompt:
         instructions = _read_words(source.prompt)
         if named := [
             name for name in source.inputs if name in variables(instructions) or f"{{{name}}}" in instructions
@@ -194,12 +215,16 @@ def _prompt(source: Source, fields: Fields, described: Description | None, progr
 
 
 def _read_words(given: str | Path) -> str:
+    return _read_exactly(given).strip()
+
+
+def _read_exactly(given: str | Path) -> str:
     if isinstance(given, str) and re.fullmatch(r"\S{1,200}\.(txt|md)", given):
         raise InputError(f"Expected the text itself, found {given!r}. To read that file, pass Path({given!r}).")
     text = given if isinstance(given, str) else files.read_text(given)
     if not text.strip():
         raise InputError("The given text is empty." if isinstance(given, str) else f"{given}: the file is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _read_rubric(given: str | Path, progress: Progress) -> str:

@@ -71,7 +71,7 @@ class Project:
         *,
         inputs: str | Sequence[str] = (),
         outputs: str | Sequence[str] = (),
-        prompt: str | Path | None = None,
+        prompt: str | Path | Mapping[str, str | Path] | None = None,
         rubric: str | Path | None = None,
         program: str | None = None,
         from_dspy: str | None = None,
@@ -79,7 +79,10 @@ class Project:
         types: Mapping[str, OutputType] | None = None,
         seed: int = 0,
     ) -> Task:
-        """Split labelled rows into a frozen task. `prompt` and `rubric` are the text itself, or a Path to it."""
+        """Split labelled rows into a frozen task. `prompt` and `rubric` are the text itself, or a Path to it.
+
+        With a `prompt` for each of several names, `program` is a function that takes them.
+        """
         from holdgate.api.add import Source, add
 
         inputs, outputs = ([each] if isinstance(each, str) else list(each) for each in (inputs, outputs))

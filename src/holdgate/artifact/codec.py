@@ -38,6 +38,10 @@ def load_draft(data: bytes, where: object) -> Version:
 
 
 def _kind_of(document: Document) -> type[Version]:
+    if "prompts" in document:
+        from holdgate.artifact.function import Function
+
+        return Function
     if document.get("program") is None:
         return Chat
     from holdgate.artifact.dspy import Dspy  # an app with plain prompts starts sooner without it

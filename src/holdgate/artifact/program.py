@@ -1,4 +1,4 @@
-"""What a version holds of a DSPy program, as plain data and never a pickle, and the rules that it runs by."""
+"""What a version holds of a program, as plain data and never a pickle, and the rules that it runs by."""
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -21,6 +21,10 @@ NETWORK = (
     "The program or one of its tools tried to use the network, and the sandbox has none. "
     "Make the tool pure, or replay its answers with `holdgate.recorded`"
 )
+OTHER_ROUTE = (
+    "The function called the provider at a route other than /chat/completions and /responses, such as for "
+    "embeddings or files. Replay that step with `holdgate.recorded`"
+)
 
 
 def is_broken(crashed: int, answered: int, rows: int) -> bool:
@@ -32,8 +36,19 @@ def source_digest(texts: dict[str, str]) -> str:
     return files.digest_of({name: files.digest(text.encode()) for name, text in texts.items()})
 
 
+def validate_files(entry: str, texts: dict[str, str], source: str) -> None:
+    if not all(isinstance(text, str) for text in (entry, *texts, *texts.values())):
+        raise ValueError("the program's entry and files must be text")
+    if any(PurePosixPath(name).is_absolute() or ".." in name.split("/") or "\0" in name for name in texts):
+        raise ValueError("the program's files must lie inside its folder")
+    if source != source_digest(texts):
+        raise ValueError("the program's digest is wrong")
+
+
 @dataclass(frozen=True)
 class Program:
+    """A DSPy program."""
+
     entry: str  # file.py:name
     source: str  # the digest of `files`
     adapter: Adapter
@@ -42,12 +57,9 @@ class Program:
     files: dict[str, str]  # so that a served version can be run as the control after its code has changed
 
     def validate(self) -> None:
-        if not all(isinstance(text, str) for text in (self.entry, self.dspy, *self.files, *self.files.values())):
-            raise ValueError("the program's entry, files and dspy version must be text")
-        if any(PurePosixPath(name).is_absolute() or ".." in name.split("/") or "\0" in name for name in self.files):
-            raise ValueError("the program's files must lie inside its folder")
-        if self.source != source_digest(self.files) or self.adapter not in get_args(Adapter):
-            raise ValueError("the program's digest or adapter is wrong")
+        validate_files(self.entry, self.files, self.source)
+        if not isinstance(self.dspy, str) or self.adapter not in get_args(Adapter):
+            raise ValueError("the program's dspy version or adapter is wrong")
         if any(each.keys() != {"inputs", "outputs"} for each in self.fields.values()):
             raise ValueError("each predictor must list its inputs and outputs")
 

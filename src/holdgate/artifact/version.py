@@ -64,7 +64,7 @@ def with_invariants(texts: Texts, name: str, invariants: Sequence[str]) -> dict[
     return {**texts, name: replace(texts[name], instructions="\n".join([texts[name].instructions, *missing]).strip())}
 
 
-def lines_of(texts: Texts) -> list[str]:
+def lines_of(texts: Texts, heading: str = "predictor") -> list[str]:
     """For a diff."""
     lines = []
     for name, text in texts.items():
@@ -72,7 +72,7 @@ def lines_of(texts: Texts) -> list[str]:
             lines += [f"{name}: {line}" for line in text.instructions.splitlines()]
             continue
         if name != PLAIN:
-            lines.append(f"predictor {name}:")
+            lines.append(f"{heading} {name}:")
         lines += [*text.instructions.splitlines(), *(f"demo: {as_text(demo)}" for demo in text.demos)]
     return lines
 
@@ -90,6 +90,7 @@ class Version(ABC):
     """What every kind has. A kind adds its own fields, and says which parts of them are its tunable texts."""
 
     noun: ClassVar[str]  # what messages call the kind
+    text_noun: ClassVar[str] = "predictor"  # and one of its named texts
     has_inner_steps: ClassVar[bool] = False  # whose demos no label gives
 
     task: str
@@ -144,7 +145,7 @@ class Version(ABC):
     @property
     def outline(self) -> list[Message]:
         """For people and other tools: the messages, with the template in place of the inputs."""
-        return [{"role": "system", "content": "\n".join(lines_of(self.texts))}]
+        return [{"role": "system", "content": "\n".join(lines_of(self.texts, self.text_noun))}]
 
     def with_texts(self, texts: Texts) -> Self:
         if texts.keys() != self.texts.keys():
@@ -180,6 +181,15 @@ class Version(ABC):
         return {}
 
     @property
+    def takes_demos(self) -> bool:
+        return True
+
+    @property
+    def slots(self) -> Mapping[str, list[str]]:
+        """The placeholders that its code fills in, by text."""
+        return {}
+
+    @property
     def interface(self) -> object:
         """What an app is written against. A running client takes no version in which this differs."""
         return set(self.inputs), self.input_types, self.outputs, self.code
@@ -197,7 +207,7 @@ class Version(ABC):
             *(f"output {name}: {output.description}" for name, output in self.outputs.items()),
             *(f"invariant: {sentence}" for sentence in self.invariants),
             *(f"template: {line}" for line in self.template.splitlines()),
-            *lines_of(self.texts),
+            *lines_of(self.texts, self.text_noun),
             *(f"{name}: {line}" for name, text in self.code.items() for line in text.splitlines()),
         ]
 

@@ -57,8 +57,12 @@ def parser() -> argparse.ArgumentParser:
     )
     add.add_argument("--inputs", type=_names, default=[], metavar="A,B", help="columns that the model reads")
     add.add_argument("--outputs", type=_names, default=[], metavar="C,D", help="columns that it must give")
-    add.add_argument("--prompt", type=Path, metavar="FILE", help="the present prompt, as plain text")
-    add.add_argument("--program", metavar="FILE.py:NAME", help="a DSPy program, to tune and serve as it is")
+    add.add_argument(
+        "--prompt", action="append", metavar="[NAME=]FILE", help="the present prompt; for a function, each by name"
+    )
+    add.add_argument(
+        "--program", metavar="FILE.py:NAME", help="a DSPy program or a function, to tune and serve as it is"
+    )
     add.add_argument("--from-dspy", metavar="FILE.py:NAME", help="a one-predictor DSPy program, to make a plain prompt")
     add.add_argument("--rubric", type=Path, metavar="FILE", help="score with a judge; outputs then need no column")
     add.add_argument("--heldout", type=Path, metavar="FILE", help="held-out rows, in place of a split")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from holdgate.api import Project
+from holdgate.errors import InputError
 
 _METHODS = {"eval": "evaluate", "keys list": "keys", "keys add": "add_key", "keys revoke": "revoke_key"}
 _FOR_ONE_TASK_OR_ALL = ("status", "log", "verify", "doctor", "audit")
@@ -15,6 +16,7 @@ def call(command: str, task: str | None = None, action: str | None = None, **opt
     project = Project()
     match command:
         case "add":
+            options["prompt"] = _prompt(options["prompt"] or [], has_program=bool(options["program"]))
             return project.add(str(task), **options).added
         case "run":
             tasks, is_all = options.pop("tasks"), options.pop("all")
@@ -31,6 +33,17 @@ def call(command: str, task: str | None = None, action: str | None = None, **opt
             return getattr(project, command)(task, **options)
     name = f"{command} {action}" if action else command
     return getattr(project.task(task) if task else project, _METHODS.get(name, name))(**options)
+
+
+def _prompt(given: list[str], *, has_program: bool) -> Path | dict[str, Path] | None:
+    if has_program and given and all("=" in each for each in given):
+        named = {name: Path(file) for name, _, file in (each.partition("=") for each in given)}
+        if len(named) < len(given):
+            raise InputError("--prompt gives one name twice.")
+        return named
+    if len(given) > 1:
+        raise InputError("Several prompts are for a function: give --program, and each as --prompt NAME=FILE.")
+    return Path(given[0]) if given else None
 
 
 def _serve(project: Project, store: str | None, host: str, port: int) -> object:

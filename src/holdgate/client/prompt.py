@@ -43,7 +43,15 @@ class Prompt:
 
         `connection` is as for `dspy.LM`, as in `api_base=...`. Without `strict`, the program's source and the
         dspy version may differ from those that were graded, as long as predictors and fields match by name.
+
+        For a function it gives the function with this version's prompts bound. `strict` then checks its source.
         """
+        from holdgate.artifact.function import Function
+
+        if isinstance(self.content, Function):
+            from holdgate.client.function import bind
+
+            return bind(self.content, program, strict=strict, **connection)
         from holdgate.client.dspy.apply import apply
 
         return apply(self.content, program, strict=strict, **connection)

@@ -39,7 +39,8 @@ class Evaluator:
         self, task: TaskConfig, history: History, grader_files: dict[str, bytes], session: Session, *, secret: bool
     ) -> None:
         self._task, self._history, self._grader_files, self.secret = task, history, grader_files, secret
-        self._progress, self.endpoints = session.progress, Endpoints(task.project.root, session.progress.note)
+        self._progress = session.progress
+        self.endpoints = Endpoints(task.project.root, session.progress.note, task.project.policy.models.values())
         self.budget = session.paying_for(Budget(max_cost=session.cost_left))
         self._judge = gate_judge(task, grader_files, self.endpoints)
         self.judge_report: dict[str, float | None] | None = None

@@ -7,10 +7,13 @@ from typing import Any
 
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.dspy import Dspy
+from holdgate.artifact.function import Function
 from holdgate.artifact.version import Version
 from holdgate.execute import chat
 from holdgate.execute.dspy import description, executor
 from holdgate.execute.executors import Executor, Means
+from holdgate.execute.function import description as function_description
+from holdgate.execute.function import executor as function_executor
 from holdgate.project.layout import TaskConfig
 
 
@@ -24,10 +27,13 @@ class Kind:
 _KINDS: dict[type[Version], Kind] = {
     Chat: Kind(chat.build, chat.start, has_code=False),
     Dspy: Kind(description.build, executor.start, has_code=True),
+    Function: Kind(function_description.build, function_executor.start, has_code=True),
 }
 
 
 def kind_of(task: TaskConfig) -> Kind:
+    if task.policy.function:
+        return _KINDS[Function]
     return _KINDS[Dspy if task.policy.program else Chat]
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from math import isfinite
 from statistics import fmean
 from typing import Any
 
@@ -31,7 +32,7 @@ def breakdown(
             name: dict(Counter(mark.failure for mark in each if mark.failure)) for name, each in marks.items()
         },
         "tokens_a_row": {name: sum(each) for name, each in tokens.items()},
-        "cost_a_row": {name: catalog.cost(sides[name].endpoint.price, *each) for name, each in tokens.items()},
+        "cost_a_row": {name: _cost(sides[name], each) for name, each in marks.items()},
         "slices": _parts(marks, len(seen))
         | _by_path(sides, rows, seen, secret)
         | {
@@ -39,6 +40,11 @@ def breakdown(
             for label, members in _slices(rows, seen, policy).items()
         },
     }
+
+
+def _cost(side: Side, marks: list[Mark]) -> float | None:
+    cost = fmean(catalog.listed(side.endpoint.price, mark.reply) for mark in marks)
+    return cost if isfinite(cost) else None
 
 
 def _parts(marks: Mapping[str, list[Mark]], rows: int) -> dict[str, dict[str, float]]:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from statistics import fmean
 
-from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import as_text, write_answer
 from holdgate.artifact.version import Version, lines_of
 from holdgate.data.rows import Row
@@ -40,7 +39,7 @@ def largest_candidate(task: TaskConfig, options: CompilePolicy) -> Version:
     """The prompt as written, with all the demos that a search may give it."""
     rows = [row for row in task.rows("train") if not any(image.read for image in row.images)]
     written, demos = as_written(task), [row.demo for row in rows[: options.max_demos]]
-    if options.optimizer == "none" or not demos or (isinstance(written, Chat) and not written.takes_demos):
+    if options.optimizer == "none" or not demos or not written.takes_demos:
         return written
     return written.with_texts({name: replace(text, demos=demos) for name, text in written.texts.items()})
 

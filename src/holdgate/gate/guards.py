@@ -75,7 +75,7 @@ def _limits(policy: GatePolicy, everything: Sequence[int], price: Price | None) 
         return fmean(mark.reply.input_tokens + mark.reply.output_tokens for mark in marks) or math.inf
 
     def cost(marks: list[Mark]) -> float:
-        each = (catalog.cost(price, mark.reply.input_tokens, mark.reply.output_tokens) or 0 for mark in marks)
+        each = (catalog.listed(price, mark.reply) for mark in marks)
         return fmean(each) if math.isfinite(tokens(marks)) else math.inf
 
     def latency(marks: list[Mark]) -> float:

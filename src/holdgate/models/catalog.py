@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import math
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -84,8 +85,16 @@ def cost(price: Price | None, input_tokens: float, output_tokens: float) -> floa
     return None if price is None else (price.input * input_tokens + price.output * output_tokens) / 1e6
 
 
+def listed(price: Price | None, reply: Reply) -> float:
+    """The same for a row's reply. Infinite if it is unknown."""
+    found = cost(price, reply.input_tokens, reply.output_tokens) if reply.cost is None else reply.cost
+    return math.inf if found is None else found
+
+
 def billed(price: Price | None, reply: Reply) -> float | None:
     """What the provider charges for one reply. Input with no rate of its own costs as any other input."""
+    if reply.cost is not None:
+        return reply.cost if math.isfinite(reply.cost) else None
     if price is None:
         return None
     rates: Sequence[float | None] = [price.input, price.output, price.cached_input, None]

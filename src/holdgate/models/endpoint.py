@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from holdgate.models.keys import OPENAI, Destination, secrets
 from holdgate.models.media import most_input_tokens
 from holdgate.models.reply import BudgetSpentError, ProviderError, Reply, read_completion
 from holdgate.models.transports import Embedded, LiteLLM, OpenAICompatible, Transport
+from holdgate.models.verbatim import Verbatim
 from holdgate.project.policy import ModelPolicy
 
 Answer = TypeVar("Answer")
@@ -31,8 +32,9 @@ _next_start: dict[str, float] = {}  # for the whole process, so that a pace hold
 class Endpoints:
     """One endpoint for each model of a run, so that all who use it share its limits and its server."""
 
-    def __init__(self, root: Path, announce: Callable[[str], None]) -> None:
+    def __init__(self, root: Path, announce: Callable[[str], None], listed: Iterable[ModelPolicy] = ()) -> None:
         self.root, self.announce = root, announce
+        self.listed = list(listed)  # the models that a function may call
         self.resources = AsyncExitStack()
         self._made: dict[str, Endpoint] = {}
 
@@ -47,7 +49,7 @@ class Endpoint:
     """Making one checks its settings and calls nothing. It connects at its first request."""
 
     def __init__(self, model: ModelPolicy, run: Endpoints) -> None:
-        self.model, self._run = model, run
+        self.model, self.run = model, run
         self.price = catalog.price_of(model)
         # The embedded server is fastest with one request at a time, in order, on one cached prefix.
         self.concurrency = 1 if model.is_embedded else model.concurrency
@@ -107,7 +109,8 @@ class Endpoint:
         await budget.take(held)
         charge, started = held, time.monotonic()  # a call that is never answered may still be billed in full
         try:
-            reply = read_completion(await self._in_time(transport.send(request)), time.monotonic() - started)
+            read = request.read if isinstance(request, Verbatim) else read_completion
+            reply = read(await self._in_time(transport.send(request)), time.monotonic() - started)
             reply = reply if reply.tier else replace(reply, tier=catalog.tier_of(request))
             charge = budget.record(reply, self.price) or held
         except ProviderError as error:
@@ -148,14 +151,14 @@ class Endpoint:
     def _open(self) -> Transport:
         address = self.model.api_base or OPENAI
         if self.model.is_embedded:
-            server = running(self.model.model, self._run.root, self._run.announce)
-            address, self._key = self._run.resources.enter_context(server)
+            server = running(self.model.model, self.run.root, self.run.announce)
+            address, self._key = self.run.resources.enter_context(server)
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
-        self._run.resources.push_async_callback(session.close)
+        self.run.resources.push_async_callback(session.close)
         if self.model.is_embedded:
             return Embedded(session, address, self._key, self.model)
         return OpenAICompatible(session, address, self._key)

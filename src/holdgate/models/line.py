@@ -15,6 +15,7 @@ from holdgate.models import endpoint as endpoints
 from holdgate.models.cache import Calls, Request, keyed
 from holdgate.models.endpoint import Endpoint
 from holdgate.models.reply import ProviderError, Reply
+from holdgate.models.verbatim import Verbatim
 from holdgate.stats.bursts import LONG_RUN, Flags, bursts, under_way
 
 _LEAST_TRIES = 3
@@ -44,27 +45,33 @@ class Line:
         self.reuse = True  # whether replies from earlier runs will do
         self.reused = 0
         self.revisions = 0  # how often blank replies that had been handed over were replaced
+        # A function may call other models too. Each has its own bursts, so its own line, for which this one speaks.
+        self._head, self._others = self, dict[Endpoint, Line]()
 
     @property
     def has_answers(self) -> bool:
-        return bool(self._witnesses)
+        return bool(self._witnesses) or any(each.has_answers for each in self._others.values())
 
     @property
     def blanks(self) -> int:
-        return len(self._blanks)
+        return len(self._blanks) + sum(each.blanks for each in self._others.values())
 
     @property
     def has_had_blanks(self) -> bool:
-        return bool(self._fault)
+        return bool(self._fault) or any(each.has_had_blanks for each in self._others.values())
 
     async def complete(self, requests: Sequence[Request], samples: Sequence[int] = (0,)) -> list[Reply]:
         """A reply for each numbered sample of each request. Blank ones stand only once `settle` has had its say."""
+        if requests and isinstance(first := requests[0], Verbatim) and first.endpoint is not self._endpoint:
+            return await self._line_to(first.endpoint).complete(requests, samples)
         wanted = keyed(self._endpoint.cache_key, requests, samples)
         replies = await self._fetch(dict(wanted))
         return [replies[key] for key, _ in wanted]
 
     async def settle(self) -> None:
         """Ask again for every burst so far. Raises if one lasts."""
+        for other in list(self._others.values()):
+            await other.settle()
         async with self._settling:
             in_bursts = partial(bursts, in_flight=self._endpoint.concurrency)
             suspects = self._suspects(under_way) | self._suspects(in_bursts)
@@ -74,11 +81,18 @@ class Line:
 
     def forget_blanks(self) -> None:
         """So that the next run asks for them again, once their cause is mended."""
-        self._caller.forget(self._blanks)
+        for line in (self, *self._others.values()):
+            self._caller.forget(line._blanks)
+
+    def _line_to(self, endpoint: Endpoint) -> "Line":
+        if endpoint not in self._others:
+            self._others[endpoint] = Line(self._caller, endpoint, self._name)
+            self._others[endpoint]._head = self
+        return self._others[endpoint]
 
     async def _fetch(self, calls: Calls) -> dict[bytes, Reply]:
-        replies, reused = await self._caller.fetch(self._endpoint, calls, reuse=self.reuse)
-        self.reused += reused
+        replies, reused = await self._caller.fetch(self._endpoint, calls, reuse=self._head.reuse)
+        self._head.reused += reused
         for key, request in calls.items():
             if not replies[key].is_blank:
                 self._is_blank[key] = False
@@ -107,7 +121,7 @@ class Line:
             for key in suspects:  # they take their place at the end of the line
                 del self._is_blank[key], self._blanks[key]
             if not all(reply.is_blank for reply in (await self._fetch(suspects)).values()):
-                self.revisions += 1
+                self._head.revisions += 1
                 return
             is_well = await self._is_well()
             if was_well and is_well:

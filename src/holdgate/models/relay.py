@@ -17,6 +17,14 @@ LINKED_MEDIA = (
 )
 
 
+class RefusedError(ScorerError):
+    """A request that the gateway will not send. `rule` is in holdgate's words, and `key` in those of project code."""
+
+    def __init__(self, rule: str, key: str = "") -> None:
+        super().__init__(f"{rule} (found `{key[:80]}`)" if key else rule)
+        self.rule = rule
+
+
 class Chosen(Strict):
     messages: Annotated[list[dict[str, Any]], Field(min_length=1)]
     temperature: float | None = None
@@ -46,7 +54,7 @@ class Route:
     def request(self, chosen: Chosen) -> dict[str, Any]:
         model = self.endpoint.model
         if not is_openai_compatible(model.model, model.api_base) and any(map(_links_media, chosen.messages)):
-            raise ScorerError(LINKED_MEDIA)  # litellm would download it, from outside the sandbox
+            raise RefusedError(LINKED_MEDIA)  # litellm would download it, from outside the sandbox
         return with_chosen(self.settings, vars(chosen))
 
 

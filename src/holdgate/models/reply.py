@@ -54,6 +54,8 @@ class Reply:
     cache_read_tokens: int = 0  # of the input tokens, those that the provider read from its prefix cache
     cache_write_tokens: int = 0  # and those that it wrote there
     tier: str = ""  # the service tier that it is billed at
+    raw: str = ""  # the provider's very words, for code that reads them itself
+    cost: float | None = None  # in dollars, where it is not all at the price of the version's model; inf if unknown
 
     @property
     def is_blank(self) -> bool:

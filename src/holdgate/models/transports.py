@@ -27,6 +27,7 @@ from holdgate.models.embedded.weights import is_smollm
 from holdgate.models.keys import Destination
 from holdgate.models.media import check_images, image_urls
 from holdgate.models.reply import ProviderError
+from holdgate.models.verbatim import Verbatim
 from holdgate.project.policy import ModelPolicy
 
 MAX_REPLY_BYTES = 16 * 2**20
@@ -43,7 +44,7 @@ class Transport(Protocol):
 
 class OpenAICompatible:
     def __init__(self, session: aiohttp.ClientSession, address: str, key: str | None) -> None:
-        self._session, self._url = session, f"{address}/chat/completions"
+        self._session, self._address = session, address
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
         parts = urlsplit(address)
         direct = parts.hostname in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(parts.netloc)
@@ -52,6 +53,8 @@ class OpenAICompatible:
     async def send(self, request: dict[str, Any]) -> Any:
         async with self._posting(request) as response:
             data = await _read(response)
+        if isinstance(request, Verbatim):
+            return data
         try:
             return json.loads(data)
         except (ValueError, RecursionError):
@@ -68,13 +71,16 @@ class OpenAICompatible:
 
     @asynccontextmanager
     async def _posting(self, request: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
-        body = dict(request)
-        body.update(body.pop("extra_body", {}))  # as the OpenAI client does
+        if isinstance(request, Verbatim):
+            path, body = str(request.path), request.body
+        else:
+            path, body = "/chat/completions", dict(request)
+            body.update(body.pop("extra_body", {}))  # as the OpenAI client does
         data = json.dumps(body).encode()
         try:
             # A redirect would carry rows to an address that policy never named.
             async with self._session.post(
-                self._url,
+                self._address + path,
                 data=data if len(data) < 2**20 else io.BytesIO(data),
                 headers=self._headers,
                 proxy=self._proxy,
@@ -99,15 +105,25 @@ class Embedded(OpenAICompatible):
     @asynccontextmanager
     async def _posting(self, request: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
         check_images(self._model, image_urls(request))
-        if request.get("tools"):
+        if (request.body if isinstance(request, Verbatim) else request).get("tools"):
             if not is_smollm(self._model.model) and not await self._takes_tools():
                 raise InputError(
                     f"The chat template of {self._model.model} has no place for `tools`, so it would never see "
                     "them. Choose a model that has one."
                 )
-            request = for_llama(request, has_smollm_template=is_smollm(self._model.model))
+            request = self._with_tools_shown(request)
         async with super()._posting(request) as response:
             yield response
+
+    def _with_tools_shown(self, request: dict[str, Any]) -> dict[str, Any]:
+        has_smollm_template = is_smollm(self._model.model)
+        if not isinstance(request, Verbatim):
+            return for_llama(request, has_smollm_template=has_smollm_template)
+        if request.path == "/chat/completions":
+            return Verbatim(request.endpoint, request.path, self._with_tools_shown(request.body))
+        if has_smollm_template:
+            raise InputError(f"{self._model.model} is shown `tools` only in chat completions. Choose another model.")
+        return request
 
     async def _takes_tools(self) -> bool:
         try:

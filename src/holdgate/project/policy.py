@@ -212,6 +212,7 @@ class TaskPolicy(Strict):
     outputs: Annotated[dict[FieldName, OutputPolicy], Field(min_length=1)]
     input_types: dict[str, InputType] = Field(default_factory=dict)
     program: Annotated[str, Field(pattern=r"^[\w/]+\.py:\w+$")] | None = None
+    function: Annotated[str, Field(pattern=r"^[\w/]+\.py:\w+$")] | None = None
     adapter: Adapter = "xml"
     metric: MetricParts = Field(default_factory=lambda: [MetricPart(scorer="exact")])
     model: str = "default"
@@ -242,6 +243,12 @@ class TaskPolicy(Strict):
             raise ValueError("each part of the metric needs a `name` of its own")
         if not self.input_types.keys() <= set(self.inputs):
             raise ValueError(f"`input_types` may name only the inputs {self.inputs}")
+        return self
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.program and self.function:
+            raise ValueError("a task has a DSPy `program` or a `function`, not both")
         return self
 
     @model_validator(mode="after")

@@ -33,7 +33,12 @@ class _ProgramFile(Strict):
     predictors: dict[str, _Text] = Field(default_factory=dict)
 
 
-class _AnyFile(_PlainFile, _ProgramFile):
+class _FunctionFile(Strict):
+    invariants: list[str] = Field(default_factory=list)
+    prompts: dict[str, str] = Field(default_factory=dict)
+
+
+class _AnyFile(_PlainFile, _ProgramFile, _FunctionFile):
     """With the keys of every kind."""
 
 
@@ -97,6 +102,12 @@ def read_predictors(task: TaskConfig, in_code: Texts) -> dict[str, Text]:
             texts[name].demos if written.demos is None else typed(written.demos),
         )
     return texts
+
+
+def read_prompts(task: TaskConfig) -> dict[str, str]:
+    """A function's, to the last space, since its code may join them to other text."""
+    written = Document.read(task.file(PROMPT_FILE)).validate(_FunctionFile)
+    return {str(name): str(text) for name, text in written.prompts.items()}
 
 
 def _read_demo(task: TaskConfig, document: Document, index: int, demo: Values) -> Values:

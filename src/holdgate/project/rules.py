@@ -81,8 +81,13 @@ class TextRules:
         if variables(candidate.template) != variables(written.template):
             yield Breach("variables", f"the template's variables must be exactly {sorted(variables(written.template))}")
         known = _placeholders(self._known) | (_placeholders(prose_of(written)) if written.frame else set())
-        if invented := sorted(_placeholders(candidate.all_instructions) - known):
+        if not written.slots and (invented := sorted(_placeholders(candidate.all_instructions) - known)):
             yield Breach("variables", f"the instructions use the variable {invented[0][:40]!r}, which nothing fills in")
+        if candidate.slots.keys() != written.slots.keys():
+            yield Breach("variables", f"its prompts must be exactly {list(written.slots)}")
+        elif changed := [name for name, slots in written.slots.items() if candidate.slots[name] != slots]:
+            kept = " ".join(written.slots[changed[0]]) or "none"
+            yield Breach("variables", f"the prompt `{changed[0]}` must have the placeholders of prompt.yaml: {kept}")
         if candidate.frame != written.frame:
             yield Breach("request", "its request differs from the one in prompt.yaml in more than its texts and demos")
         elif isinstance(candidate, Chat) and candidate.frame:

@@ -6,6 +6,7 @@ import os
 import resource
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -27,7 +28,8 @@ class Channel:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._writing, self._numbers = threading.Lock(), count(1)
-        self._inboxes: dict[int, SimpleQueue[Json]] = {0: SimpleQueue()}
+        self._jobs: SimpleQueue[Json] = SimpleQueue()
+        self._waiting: dict[int, Callable[[Json], object]] = {}
         self.launch: Json = json.loads(self._incoming.readline())
 
     def listen(self) -> None:
@@ -41,20 +43,25 @@ class Channel:
             self._outgoing.flush()
 
     def receive(self) -> Json:
-        return self._inboxes[0].get()
+        return self._jobs.get()
 
     def ask(self, question: Json) -> Json:
         """Put a question to the owner and wait for its answer. Any number of threads may do so at once."""
-        number = next(self._numbers)
-        inbox = self._inboxes[number] = SimpleQueue()
-        self.send({"ask": question, "number": number})
+        inbox: SimpleQueue[Json] = SimpleQueue()
+        self.post(question, inbox.put)
         return inbox.get()
+
+    def post(self, question: Json, deliver: Callable[[Json], object]) -> None:
+        """The same with no waiting. `deliver` gets the answer on another thread, and must not block."""
+        number = next(self._numbers)
+        self._waiting[number] = deliver
+        self.send({"ask": question, "number": number})
 
     def _sort_mail(self) -> None:
         for line in self._incoming:
             message = json.loads(line)
             number = message.pop("number", 0)
-            (self._inboxes.pop(number) if number else self._inboxes[0]).put(message)
+            (self._waiting.pop(number) if number else self._jobs.put)(message)
         os._exit(0)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from holdgate import files
 from holdgate.artifact.calls import REPLY_LIMITS
+from holdgate.artifact.function import Function
 from holdgate.artifact.version import Version, lines_of, text_digest, with_invariants
 from holdgate.blocking import wait_for
 from holdgate.errors import InputError, ScorerError
@@ -57,7 +58,9 @@ class Compilation:
         self._train, self._dev = task.rows("train"), task.rows("dev")
         task.file("metric.py")
         self._code = read_code(task.folder)
-        self._endpoints = Endpoints(task.project.root, session.progress.note)
+        self._endpoints = Endpoints(task.project.root, session.progress.note, task.project.policy.models.values())
+        if isinstance(self._base, Function) and options.optimizer.startswith("dspy."):
+            raise InputError(f"{options.optimizer} tunes predictors, and a Python function has none. Use gepa.")
         self._routes, self._judge = self._connect(), None
         if task.policy.uses_judge:
             self._judge = JudgeSetup.read(task, task.file(JUDGE_FILE), self._code.get(JUDGE_FILE), self._endpoints)
@@ -176,7 +179,7 @@ class Compilation:
             **options.model_dump(include={"optimizer", "command", "max_calls"}),
             "settings": {
                 "train_rows": len(self._train),
-                "max_demos": options.max_demos,
+                "max_demos": options.max_demos if self._base.takes_demos else 0,
                 "width": 0 if policy.freedom == "frozen" else min(MAX_WIDTH, reflecting),
                 "seed": options.seed,
                 "standing_rules": self._task.standing_rules(),

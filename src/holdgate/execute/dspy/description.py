@@ -1,16 +1,15 @@
 """Asks a sandboxed child what a DSPy program holds, since the owner never imports project code."""
 
-from pathlib import Path
 from typing import Any
 
-from holdgate import files
 from holdgate.artifact.dspy import Dspy
-from holdgate.artifact.program import MAX_SOURCE_BYTES, OWN_MODEL, Program, source_digest
+from holdgate.artifact.program import OWN_MODEL, Program, source_digest
 from holdgate.artifact.version import Text
 from holdgate.blocking import wait_for
 from holdgate.errors import InputError
 from holdgate.execute.sandboxes import sandbox_rules
-from holdgate.project.layout import NOT_SOURCE, TaskConfig, read_code
+from holdgate.execute.source import source_in
+from holdgate.project.layout import TaskConfig
 from holdgate.project.policy import OutputPolicy
 from holdgate.project.prompt import read_predictors
 from holdgate.project.strict_yaml import Strict
@@ -37,14 +36,6 @@ def build(task: TaskConfig, /, **common: Any) -> Dspy:
     found = describe(entry, source, sandbox_rules(task.project))
     program = Program(entry, source_digest(source), task.policy.adapter, found.dspy, found.fields, source)
     return Dspy(predictors=read_predictors(task, found.texts), program=program, **common)
-
-
-def source_in(folder: Path) -> dict[str, str]:
-    """A program's files: all in its task's folder that is not data, prompt or metric."""
-    code = {name: data for name, data in read_code(folder).items() if name not in NOT_SOURCE}
-    if sum(map(len, code.values())) > MAX_SOURCE_BYTES:
-        raise InputError(f"{folder}: a program's files go into each version, and may total {MAX_SOURCE_BYTES:,} bytes.")
-    return {name: files.decode(data, folder / name).replace("\r\n", "\n") for name, data in code.items()}
 
 
 def describe(entry: str, source: dict[str, str], rules: Rules, *, to_run: bool = True) -> Description:

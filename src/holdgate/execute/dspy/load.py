@@ -1,9 +1,7 @@
 """Loads a project's DSPy program and reads its texts. This runs project code, so only in the sandbox."""
 
-import importlib
 import json
 import logging
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ from dspy.adapters.utils import serialize_for_json
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Text
 from holdgate.errors import ScorerError
+from holdgate.execute.inside import imported
 from holdgate.scorers.calling import blaming
 
 
@@ -20,10 +19,8 @@ def load(entry: str, code: Path) -> Any:
     """`entry` is file.py:name, where the name is a module, or a class or function that makes one."""
     dspy.configure_cache(enable_disk_cache=False, enable_memory_cache=False)
     logging.disable(logging.ERROR)
-    file, _, name = entry.rpartition(":")
-    sys.path.insert(1, str((code / file).parent))
     with blaming(f"Loading the program {entry}"):
-        found = getattr(importlib.import_module(file.removesuffix(".py").replace("/", ".")), name)
+        found = imported(entry, code)
         program = found if isinstance(found, dspy.Module) else found()
     if not isinstance(program, dspy.Module) or not program.named_predictors():
         raise ScorerError(f"{entry} is not a dspy.Module with at least one predictor.")

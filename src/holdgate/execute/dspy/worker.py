@@ -15,6 +15,7 @@ from holdgate.client.dspy import apply as applying
 from holdgate.errors import ParseError
 from holdgate.execute.dspy import load as loading
 from holdgate.execute.dspy import run as running
+from holdgate.execute.inside import Ran
 from holdgate.sandbox.child import Channel
 
 _TYPES = {bool: "boolean", int: "number", float: "number", list: "list"}
@@ -32,8 +33,8 @@ def main(channel: Channel, code: Path) -> None:
     running.watch_for_breaches()
     channel.send({"result": {}})
 
-    def answer(number: int, tuned: Any, inputs: Values) -> running.Ran:
-        return running.run(tuned, version, inputs, partial(_send, channel, number))
+    def answer(number: int, tuned: Any, inputs: Values) -> Ran:
+        return running.run(tuned, version, code, inputs, partial(_send, channel, number))
 
     with ThreadPoolExecutor(job["threads"]) as pool:
         while True:
@@ -42,12 +43,12 @@ def main(channel: Channel, code: Path) -> None:
             programs = [applying.with_texts(program, each) for each in versions]
             which, inputs = zip(*batch["rows"], strict=True)
             runs = pool.map(answer, count(), [programs[each] for each in which], inputs)
-            rows = [{"output": ran.output} if batch["secret"] else vars(ran) for ran in runs]
+            rows = [ran.message(secret=batch["secret"]) for ran in runs]
             channel.send({"result": {"rows": rows}})
 
 
-def _send(channel: Channel, number: int, request: dict[str, Any], repeat: int) -> tuple[str, list[dict[str, Any]]]:
-    answer = channel.ask({"row": number, "request": request, "repeat": repeat})
+def _send(channel: Channel, number: int, request: dict[str, Any]) -> tuple[str, list[dict[str, Any]]]:
+    answer = channel.ask({"row": number, "request": request})
     if "problem" in answer:
         raise ParseError(answer["problem"])
     return answer["text"], answer["tool_calls"]
