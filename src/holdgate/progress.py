@@ -1,6 +1,7 @@
 """How long work tells a person what it is doing. Users' text is shown as text, never as terminal control codes."""
 
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -40,7 +41,8 @@ class Terminal(Progress):
         if sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__:
             from tqdm import tqdm
 
-            with tqdm(desc=label, total=total, unit=" replies", leave=False, file=sys.stderr) as bar:
+            width, height = shutil.get_terminal_size()  # tqdm by itself shows nothing where a terminal gives no size
+            with tqdm(desc=label, total=total, unit=" replies", leave=False, ncols=width - 1, nrows=height) as bar:
                 yield bar.update
             return
         steps, started = count(1), time.monotonic()

@@ -57,6 +57,7 @@ def test_a_terminal_gets_a_progress_bar_that_stays_off_standard_output(team):
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "100"}
     printed = subprocess.check_output(command, cwd=team.root, stderr=terminal, env=environment)
     assert printed.startswith(b"{")
+    os.set_blocking(reader, False)
     assert b"Compiling route" in os.read(reader, 2**16)
 
 

@@ -43,10 +43,12 @@ def gate(team, prompt, expect):
 
 @pytest.mark.parametrize("blank", [*BLANKS.values(), Raw(400, "context deadline exceeded")], ids=[*BLANKS, "proxy"])
 def test_a_burst_on_the_control_passes_nothing_and_is_not_kept(team, blank):
-    spoil(team, CONTROL, lambda call, _: call < 20, blank)
-    assert gate(team, chance.prompt(60), expect=1)["verdict"] in ("hold", "reject")
+    team.write_prompt(chance.prompt(100))
+    team("baseline", TASK, "--replace", "--reason", "A control that is ten points better.")
+    spoil(team, chance.prompt(100), lambda call, _: call < 20, blank)
+    assert gate(team, chance.prompt(90), expect=1)["verdict"] in ("hold", "reject")
     team.provider.answer = chance.answer
-    assert gate(team, chance.prompt(60, 1), expect=1)["verdict"] in ("hold", "reject")
+    assert gate(team, chance.prompt(90, 1), expect=1)["verdict"] in ("hold", "reject")
 
 
 @pytest.mark.parametrize(
