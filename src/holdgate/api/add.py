@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 from holdgate import files
+from holdgate.api import add_request
 from holdgate.api.add_function import check_names, inputs_of
+from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Output, Outputs, OutputType, is_blank
-from holdgate.artifact.version import variables
 from holdgate.data.arrays import MEANINGS
+from holdgate.data.images import Brought
 from holdgate.data.infer import infer_input, infer_output
 from holdgate.data.rows import Fields, Row
 from holdgate.data.split import apart_from, split
@@ -19,14 +21,18 @@ from holdgate.errors import InputError
 from holdgate.execute.dspy.description import Description, describe
 from holdgate.execute.sandboxes import sandbox_rules
 from holdgate.execute.source import source_from
+from holdgate.execute.written import as_written
 from holdgate.gate.designs import detectable_gain
 from holdgate.heldout.cases import HeldOut
 from holdgate.progress import Progress
-from holdgate.project.layout import JUDGE_FILE, PROMPT_FILE, ProjectConfig
+from holdgate.project.layout import JUDGE_FILE, POLICY_FILE, PROMPT_FILE, ProjectConfig, TaskConfig
 from holdgate.project.policy import check_task_name, read_policy
+from holdgate.project.prompt import has_request
+from holdgate.project.request import Given, Request
 from holdgate.project.strict_yaml import Document, dump
 from holdgate.results.setup import Added
 from holdgate.scorers.scale import scale_of
+from holdgate.store.events import Attempt
 
 SHARES = {"heldout": 0.4, "train": 0.35, "dev": 0.25}
 MIN_ROWS = 3  # on each side
@@ -34,7 +40,7 @@ MIN_ROWS = 3  # on each side
 
 @dataclass(frozen=True)
 class Source:
-    data: Table
+    data: Table | None
     inputs: Sequence[str]
     outputs: Sequence[str]
     prompt: str | Path | Mapping[str, str | Path] | None = None  # by name, for a function
@@ -44,63 +50,198 @@ class Source:
     from_dspy: str | None = None  # FILE.py:NAME, turned into a plain prompt
     types: Mapping[str, OutputType] = field(default_factory=dict)
     seed: int = 0
+    request: Given | None = None
+
+    @property
+    def place(self) -> Path:
+        return name_of([] if self.data is None else self.data)
+
+
+@dataclass(frozen=True)
+class _Taken:
+    """What a source comes to."""
+
+    records: list[Record]
+    heldout: list[Record]
+    fields: Fields
+    request: Request | None = None
+    system: str | None = None  # that of rows which are whole chats
 
 
 def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -> Added:
+    if source.data is not None and name in project.policy.tasks and _has_no_rows(project.task(name)):
+        return _give_rows(project.task(name), source, progress)
     code, entry, described = _program_of(project, source)
     prompts = _named_prompts(source)
     if prompts:
         source = replace(source, inputs=inputs_of(project, name, entry, code, source.inputs))
     if described:
         source = _with_fields_of(described, source)
-    _check_request(project, name, source)
-    columns = [*source.inputs, *([] if source.rubric else source.outputs)]
-    records = read_table(source.data, columns)
-    given = [] if source.heldout is None else read_table(source.heldout, columns)
-    fields = _infer_fields(records + given, source, described if source.from_dspy else None)
+    _check_name(project, name)
+    taken = _take(project, source, described, progress) if source.request is None else _take_request(source, progress)
+    records, given, fields, request = taken.records, taken.heldout, taken.fields, taken.request
+    source = replace(source, inputs=fields.inputs, outputs=list(fields.outputs))
     for column, output in fields.outputs.items():
         if output.type in MEANINGS and column not in source.types:
             progress.note(
                 f"{column} has the type {output.type}: {MEANINGS[output.type]}. "
                 "To change that, give it the type list, set or any-of in holdgate.yaml."
             )
-    sides = _sides(fields.rows(records), fields.rows(given), fields.outputs, source)
+    rows, heldout = _rows(fields, source, records, given, brought := Brought())
 
     outputs = {column: _describe(output) for column, output in fields.outputs.items()}
     metric = "judge" if source.rubric else "exact" if len(outputs) == 1 else "field_accuracy"
     settings = {"inputs": [*fields.inputs], "input_types": fields.input_types, "outputs": outputs, "metric": metric}
     kind = "function" if prompts else "program"
     settings = {key: value for key, value in (settings | {kind: source.program and entry}).items() if value}
-    policy_text = Document.read(project.policy_file).with_item("tasks", name, settings)
+    document = Document.read(project.policy_file)
+    if request:
+        document, chosen = _with_model_of(request, document, project, progress)
+        settings |= chosen
+    policy_text = document.with_item("tasks", name, settings)
     task = ProjectConfig(project.root, read_policy(Document(project.policy_file, policy_text))).task(name)
 
-    prompt = {"invariants": []} if source.program else _prompt(source, fields, described, progress)
+    if request:
+        add_request.check_rows(add_request.checked_version(name, request, fields, task.model), rows + heldout)
+        prompt = {"instructions": request.instructions, "invariants": [], "demos": [], "request": request.body}
+    else:
+        prompt = {"invariants": []} if source.program else _prompt(source, fields, described, taken.system)
     prompt |= {"prompts": prompts} if prompts else {}
     if source.program and len(code) > 1:
         progress.note(f"These files go into each version, which every app can read: {', '.join(code)}.")
-    contents = {
-        task.file(PROMPT_FILE): dump(prompt).encode(),
-        task.cases_file: json_lines(row.cells for row in sides["heldout"]),
-    }
-    contents |= {task.file(f"{side}.jsonl"): json_lines(row.cells for row in sides[side]) for side in ("train", "dev")}
+    sides = _sides(rows, heldout, fields.outputs, source) if rows else {}
+    contents = {task.file(PROMPT_FILE): dump(prompt).encode()}
     contents |= {task.file(file): text.encode() for file, text in code.items() if source.program}
     if source.rubric:
         model = next(each for each in ("judge", "reflection", task.policy.model) if each in project.policy.models)
         judge = dump({"model": model, "rubric": _read_rubric(source.rubric, progress)}).encode()
         contents |= {task.file(JUDGE_FILE): judge, task.cases_file.with_name(JUDGE_FILE): judge}
+    _write(task, contents, sides, brought)
+    files.write(project.policy_file, policy_text.encode())  # last, as this is what makes the task exist
+    return _added(task, sides, len(rows) + len(heldout), metric, progress)
+
+
+def _rows(
+    fields: Fields, source: Source, records: list[Record], given: list[Record], brought: Brought
+) -> tuple[list[Row], list[Row]]:
+    for table, taken in ((source.data, records), (source.heldout, given)):
+        if table is not None:
+            brought.take_from(table, taken, fields.input_types)
+    fields = replace(fields, shelf=brought)
+    return fields.rows(records), fields.rows(given)
+
+
+def _write(task: TaskConfig, contents: dict[Path, bytes], sides: Mapping[str, list[Row]], brought: Brought) -> None:
+    for side, rows in sides.items():
+        path = task.cases_file if side == "heldout" else task.file(f"{side}.jsonl")
+        contents = contents | {path: json_lines(row.cells for row in rows)}
     for path, data in contents.items():
         # A file with the same content is from an interrupted run.
         if path.exists() and files.digest(files.read_bytes(path)) != files.digest(data):
             raise InputError(f"{path} already exists. Move it away, or choose another name for the task.")
-    cases = contents.pop(task.cases_file)
     for path, data in contents.items():
-        files.write(path, data)
-    HeldOut.of(task, cases).save(project.policy.seal_to)
-    files.write(project.policy_file, policy_text.encode())  # last, as this is what makes the task exist
+        if path != task.cases_file:
+            files.write(path, data)
+    if sides:
+        task.shelf.store(image for row in sides["train"] + sides["dev"] for image in row.images)
+        HeldOut.of(task, contents[task.cases_file], brought).save(task.project.policy.seal_to)
 
-    counts = {side: len(rows) for side, rows in sides.items()}
-    gain = detectable_gain(task.policy, sides["heldout"], sides["train"] + sides["dev"], progress)
-    return Added(name, counts, outputs, metric, len(records) + len(given) - sum(counts.values()), gain)
+
+def _added(task: TaskConfig, sides: Mapping[str, list[Row]], given: int, metric: str, progress: Progress) -> Added:
+    outputs = {column: _describe(output) for column, output in task.outputs.items()}
+    counts = {side: len(rows) for side, rows in sides.items()} or dict.fromkeys(SHARES, 0)
+    gain = detectable_gain(task.policy, sides["heldout"], sides["train"] + sides["dev"], progress) if sides else None
+    return Added(task.name, counts, outputs, metric, given - sum(counts.values()), gain)
+
+
+def _has_no_rows(task: TaskConfig) -> bool:
+    """As when it was added from its request alone. Once it has been gated, only `rotate` brings held-out rows."""
+    return not task.lock_file.exists() and has_request(task) and not task.history().all(Attempt)
+
+
+def _give_rows(task: TaskConfig, source: Source, progress: Progress) -> Added:
+    if replace(source, data=None, heldout=None, seed=0) != Source(None, [], []):
+        raise InputError(f"The task {task.name} already exists. To give it its rows, pass only --data and --heldout.")
+    fields, version = task.fields, as_written(task)
+    records, given = ([] if table is None else fields.take_in(table) for table in (source.data, source.heldout))
+    rows, heldout = _rows(fields, source, records, given, brought := Brought())
+    if isinstance(version, Chat):
+        add_request.check_rows(version, rows + heldout)
+    _write(task, {}, sides := _sides(rows, heldout, fields.outputs, source), brought)
+    return _added(task, sides, len(rows) + len(heldout), task.policy.metric[0].scorer, progress)
+
+
+def _read(source: Source, columns: Sequence[str]) -> tuple[list[Record], list[Record]]:
+    records, given = ([] if table is None else read_table(table, columns) for table in (source.data, source.heldout))
+    return records, given
+
+
+def _take(project: ProjectConfig, source: Source, described: Description | None, progress: Progress) -> _Taken:
+    if source.data is None:
+        raise InputError("Give the labelled rows with --data, or the app's own request with --request.")
+    labels = [] if source.rubric else source.outputs
+    records, given = _read(source, list(dict.fromkeys([*source.inputs, *labels])) or ["messages"])
+    model, chats = project.policy.models.get("default"), None
+    if model and not (source.program or source.from_dspy):
+        is_judged = bool(source.rubric)
+        chats = add_request.read_chats(
+            records + given, source.inputs, source.outputs, model, progress, is_judged=is_judged
+        )
+    words = _read_words(source.prompt) if source.prompt and isinstance(source.prompt, str | Path) else None
+    add_request.refuse_placeholders(words or "", list(records[0].cells))
+    if chats and chats.body and model:
+        request = add_request.request_for(chats.body, words or chats.system, model)
+        return _with_request(request, records, given, replace(source, inputs=[], outputs=chats.outputs), progress)
+    if chats:
+        source = replace(source, inputs=chats.inputs, outputs=chats.outputs)
+    _check_columns(source.inputs, source.outputs, source.types)
+    fields = _infer_fields(records + given, source, described if source.from_dspy else None)
+    return _Taken(records, given, fields, system=chats.system if chats else None)
+
+
+def _take_request(source: Source, progress: Progress) -> _Taken:
+    request = Request.read(source.request or {})
+    if source.inputs and sorted(source.inputs) != sorted(request.variables):
+        raise InputError(f"The inputs are the request's variables, {request.variables}. Leave out --inputs.")
+    if source.data is None and source.heldout is not None:
+        raise InputError("--heldout goes with --data.")
+    records, given = _read(source, [*request.variables, *([] if source.rubric else source.outputs)])
+    return _with_request(request, records, given, source, progress)
+
+
+def _with_request(
+    request: Request, records: list[Record], given: list[Record], source: Source, progress: Progress
+) -> _Taken:
+    columns = {name for record in records for name in record.cells}
+    if records and (absent := [name for name in request.variables if name not in columns]):
+        raise InputError(
+            f"{records[0].place}: no field {absent[0]!r}, which the request has as a variable. "
+            f"It has {list(records[0].cells)}."
+        )
+    if source.outputs:
+        _check_columns(request.variables, source.outputs, source.types)
+    is_sheet = source.place.suffix.lower() in (".csv", ".tsv", ".xlsx")
+    kinds = request.inputs(records + given, all_text=is_sheet)
+    fields = add_request.fields_of(
+        request, records + given, kinds, source.outputs, source.types, is_judged=bool(source.rubric), progress=progress
+    )
+    _check_columns(fields.inputs, list(fields.outputs), source.types)
+    return _Taken(records, given, fields, request)
+
+
+def _with_model_of(
+    request: Request, policy: Document, project: ProjectConfig, progress: Progress
+) -> tuple[Document, dict[str, str]]:
+    """The policy with an entry for the request's model, and the task's settings that choose it."""
+    name, new = request.entry_among(project.policy.models)
+    if new:
+        policy = Document(policy.path, policy.with_item("models", name, new))
+        progress.note(f"The request's model gets the entry {name} in {POLICY_FILE}, with its key in OPENAI_API_KEY.")
+    model = read_policy(policy).models[name]
+    if unused := [key for key in model.params if key not in request.body]:
+        progress.note(f"The request is sent as it is, so without the `{unused[0]}` of the entry {name}.")
+    chosen = {} if name == "default" else {"model": name}
+    return policy, chosen | ({} if request.model == model.settings["model"] else {"model_name": request.model})
 
 
 def _program_of(project: ProjectConfig, source: Source) -> tuple[dict[str, str], str, Description | None]:
@@ -108,8 +249,15 @@ def _program_of(project: ProjectConfig, source: Source) -> tuple[dict[str, str],
     is_function = isinstance(source.prompt, Mapping)
     if is_function and not source.program:
         raise InputError("Prompts with names are for a function. Give it as --program FILE.py:NAME.")
-    if sum(map(bool, (source.prompt and not is_function, source.program, source.from_dspy))) > 1:
-        raise InputError("Give only one of --prompt, --program and --from-dspy. A function takes --prompt NAME=FILE.")
+    if (
+        sum(
+            map(bool, (source.prompt and not is_function, source.program, source.from_dspy, source.request is not None))
+        )
+        > 1
+    ):
+        raise InputError(
+            "Give only one of --prompt, --request, --program and --from-dspy. A function takes --prompt NAME=FILE."
+        )
     if not (given := source.program or source.from_dspy):
         return {}, "", None
     file, _, name = given.rpartition(":")
@@ -138,7 +286,7 @@ def _with_fields_of(described: Description, source: Source) -> Source:
     return replace(source, inputs=source.inputs or sides["inputs"], outputs=source.outputs or outputs)
 
 
-def _check_request(project: ProjectConfig, name: str, source: Source) -> None:
+def _check_name(project: ProjectConfig, name: str) -> None:
     try:
         check_task_name(name)
     except ValueError as error:
@@ -148,12 +296,15 @@ def _check_request(project: ProjectConfig, name: str, source: Source) -> None:
             f"The task {name} already exists. Choose another name or, to start it again, remove it from "
             f"{project.policy_file} and delete compile/{name}/ and evals/heldout/{name}/."
         )
-    columns = [column.casefold() for column in (*source.inputs, *source.outputs)]
-    if not source.inputs or not source.outputs or len(set(columns)) < len(columns):
+
+
+def _check_columns(inputs: Sequence[str], outputs: Sequence[str], types: Mapping[str, OutputType]) -> None:
+    columns = [column.casefold() for column in (*inputs, *outputs)]
+    if not inputs or not outputs or len(set(columns)) < len(columns):
         raise InputError("--inputs and --outputs must each name at least one column, and no column twice.")
-    if not set(source.types.values()) <= set(get_args(OutputType)):
+    if not set(types.values()) <= set(get_args(OutputType)):
         raise InputError(f"--types takes COLUMN=TYPE, where TYPE is one of {', '.join(get_args(OutputType))}.")
-    if unknown := source.types.keys() - set(source.outputs):
+    if unknown := types.keys() - set(outputs):
         raise InputError(f"--types names {min(unknown)!r}, which is not among --outputs.")
 
 
@@ -180,13 +331,13 @@ def _sides(rows: list[Row], given: list[Row], outputs: Outputs, source: Source) 
     if min(map(len, sides.values())) < MIN_ROWS:
         counts = ", ".join(f"{len(part)} {side}" for side, part in sides.items())
         raise InputError(
-            f"{name_of(source.data)}: too few distinct rows. With duplicates and groups kept together they split into "
+            f"{source.place}: too few distinct rows. With duplicates and groups kept together they split into "
             f"{counts}, and each side needs at least {MIN_ROWS}."
         )
     return sides
 
 
-def _prompt(source: Source, fields: Fields, described: Description | None, progress: Progress) -> dict[str, Any]:
+def _prompt(source: Source, fields: Fields, described: Description | None, system: str | None) -> dict[str, Any]:
     inputs, demos = " and ".join(source.inputs), []
     only = f"only the {source.outputs[0]}: {fields.outputs[source.outputs[0]].description}"
     if described:
@@ -200,13 +351,8 @@ def _prompt(source: Source, fields: Fields, described: Description | None, progr
         demos = [{name: demo[name] for name in fields.names} for demo in text.demos if demo.keys() >= set(fields.names)]
     elif isinstance(source.prompt, str | Path) and source.prompt:
         instructions = _read_words(source.prompt)
-        if named := [
-            name for name in source.inputs if name in variables(instructions) or f"{{{name}}}" in instructions
-        ]:
-            progress.note(
-                f"The prompt has a placeholder for {named[0]}. Instructions are sent as written and the inputs follow "
-                f"as the user's message, so move that part to `template` in {PROMPT_FILE}."
-            )
+    elif system:
+        instructions = system
     elif len(fields.outputs) > 1:
         instructions = f"Read the {inputs}, and give the {', '.join(fields.outputs)}."
     else:
@@ -237,5 +383,10 @@ def _read_rubric(given: str | Path, progress: Progress) -> str:
 
 
 def _describe(output: Output) -> dict[str, Any]:
-    settings = {"type": output.type, "values": list(output.values), "optional": output.optional}
+    settings = {
+        "type": output.type,
+        "values": list(output.values),
+        "optional": output.optional,
+        "schema": output.json_schema,
+    }
     return {key: value for key, value in settings.items() if value}

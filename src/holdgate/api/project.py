@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 from holdgate.api.options import CompileOptions
 from holdgate.api.task import Task
@@ -67,11 +67,12 @@ class Project:
     def add(
         self,
         task: str,
-        data: Table,
+        data: Table | None = None,
         *,
         inputs: str | Sequence[str] = (),
         outputs: str | Sequence[str] = (),
         prompt: str | Path | Mapping[str, str | Path] | None = None,
+        request: Mapping[str, Any] | str | Path | None = None,
         rubric: str | Path | None = None,
         program: str | None = None,
         from_dspy: str | None = None,
@@ -82,11 +83,12 @@ class Project:
         """Split labelled rows into a frozen task. `prompt` and `rubric` are the text itself, or a Path to it.
 
         With a `prompt` for each of several names, `program` is a function that takes them.
+        `request` is the body of the app's own chat request, with variables in it, or the path of a JSON file with one.
         """
         from holdgate.api.add import Source, add
 
         inputs, outputs = ([each] if isinstance(each, str) else list(each) for each in (inputs, outputs))
-        source = Source(data, inputs, outputs, prompt, heldout, rubric, program, from_dspy, types or {}, seed)
+        source = Source(data, inputs, outputs, prompt, heldout, rubric, program, from_dspy, types or {}, seed, request)
         added = self._task(task)
         added.added = add(self.config, task, source, self.progress)
         return added

@@ -1,6 +1,6 @@
 """A chat request as an app writes it, and the places in it whose words an optimizer may change.
 
-A stored body has no `model`, and its system message has no text: that is the version's `instructions`.
+A stored body has no `model`, and its system text is null: that is the version's `instructions`.
 """
 
 from collections.abc import Iterator
@@ -38,8 +38,11 @@ def messages_of(body: Document) -> list[Any]:
 
 def without_instructions(body: Document) -> tuple[Document, str]:
     body = deepcopy(body)
-    place = place_of_instructions(messages_of(body))
-    return body, place[0].pop(place[1], "") if place else ""
+    if not (place := place_of_instructions(messages_of(body))):
+        return body, ""
+    holder, key = place
+    instructions, holder[key] = holder.get(key), None
+    return body, instructions or ""
 
 
 def strings_in(value: object, path: Path = ()) -> Iterator[tuple[Path, str]]:

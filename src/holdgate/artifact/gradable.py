@@ -114,6 +114,8 @@ def _check_message(path: Path, message: object) -> None:
     for index, part in enumerate(content if isinstance(content, list) else ()):
         # The system text is kept apart, so its part has none.
         is_emptied = message["role"] in SYSTEM_ROLES and isinstance(part, dict) and part.get("type") == "text"
+        if isinstance(part, dict) and not isinstance(part.get("text"), str | None):
+            raise _fault((*path, "content", index, "text"), "expected text")
         if not (is_variable(part) or is_part(part) or is_emptied):
             raise _fault((*path, "content", index), f"expected a part of the type {', '.join(_PARTS)}")
 

@@ -52,9 +52,8 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("--api-key-env", metavar="VARIABLE", help="the variable that holds its key")
 
     add = command("add", "split a file of labelled rows into a frozen task")
-    add.add_argument(
-        "--data", type=Path, required=True, metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
-    )
+    add.add_argument("--data", type=Path, metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
+    add.add_argument("--request", type=Path, metavar="FILE", help="the app's own chat request, as JSON with variables")
     add.add_argument("--inputs", type=_names, default=[], metavar="A,B", help="columns that the model reads")
     add.add_argument("--outputs", type=_names, default=[], metavar="C,D", help="columns that it must give")
     add.add_argument(
@@ -133,7 +132,7 @@ def parser() -> argparse.ArgumentParser:
     diff = command("diff", "compare two prompts")
     for name in ("old", "new"):
         diff.add_argument(name, nargs="?", help="a version number, served, candidate, prompt, or a file")
-    export = command("export", "print a plain version as OpenAI messages")
+    export = command("export", "print a version as an OpenAI request, with its variables in it")
     export.add_argument("which", nargs="?", default="served", help="a version number, served, candidate or prompt")
     report = command("report", "write the last gate or preview as a page")
     report.add_argument("--out", type=Path, metavar="FILE", help="ending in .html, .md, or .xml for JUnit")

@@ -86,6 +86,12 @@ def words(result: Result) -> str:
 
 @words.register
 def _added(result: setup.Added) -> str:
+    if not any(result.rows.values()):
+        steps = {
+            "to serve it": f"holdgate baseline {result.task}",
+            "to improve it": f"holdgate add {result.task} --data FILE",
+        }
+        return _facts(f"Added {result.task}, with no rows yet.", {"outputs": ", ".join(result.outputs), **steps})
     facts = {
         "rows": ", ".join(f"{count:,} {side}" for side, count in result.rows.items()),
         "left out": result.left_out and f"{result.left_out} rows that duplicate a held-out row",

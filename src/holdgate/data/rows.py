@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from holdgate.artifact.inputs import IMAGES, InputType, read_input
+from holdgate.artifact.inputs import IMAGES, SPLICED, InputType, read_input
 from holdgate.artifact.outputs import STRUCTURES, Output, Outputs, Values, as_text, is_blank, json_in
-from holdgate.data import numbers
+from holdgate.data import chats, numbers
 from holdgate.data.arrays import MEANINGS, read_python_lists
 from holdgate.data.images import Image, Shelf, image_in, with_each_image
 from holdgate.data.structures import read_label
@@ -156,6 +156,16 @@ class Fields:
     def take_in(self, table: Table) -> list[Record]:
         """The records of a table that a person brings, rather than one of the project's own."""
         records = read_table(table, self.required)
+        for name, kind in self.input_types.items():
+            if (
+                kind in SPLICED
+                and self.needs_references
+                and all(self.input_types.get(each) == "json" for each in self.inputs if each != name)
+            ):
+                as_calls = any(output.type == "calls" for output in self.outputs.values())
+                chats.take_out_answers(records, name, list(self.outputs), as_calls=as_calls)
+            if kind in ("conversation", "turns"):
+                chats.take_out_system(records, name)
         for name, output in self.outputs.items():
             if output.type == "number":
                 numbers.read_decimal_commas(records, name, is_number=True)

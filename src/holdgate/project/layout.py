@@ -151,6 +151,8 @@ class TaskConfig:
     def rows(self, side: str) -> list[Row]:
         """The `train` or `dev` rows. Each step of a command asks anew, so they are parsed again only if changed."""
         path = self.file(f"{side}.jsonl")
+        if not path.exists() and not self.lock_file.exists():
+            raise InputError(f"{self.name} has no rows yet. Run `holdgate add {self.name} --data FILE`.")
         data = files.read_bytes(path)
         if _last_read.get(side, (None,))[0] != (key := (path, files.digest(data), self.fields)):
             _last_read[side] = key, self.fields.rows(parse_json_lines(data, path, self.fields.required))

@@ -9,6 +9,7 @@ from holdgate import files
 from holdgate.artifact.body import without_instructions
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.gradable import check_body
+from holdgate.artifact.inputs import IMAGES
 from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.version import PLAIN, Text, Texts, Version, default_template, templated, variables
 from holdgate.data.table import Record
@@ -55,12 +56,19 @@ def read_invariants(task: TaskConfig) -> list[str]:
     return [sentence.strip() for sentence in written.invariants]
 
 
+def has_request(task: TaskConfig) -> bool:
+    path = task.file(PROMPT_FILE)
+    return path.exists() and isinstance(data := Document.read(path).data, dict) and bool(data.get("request"))
+
+
 def read_prompt(task: TaskConfig, document: Document | None = None) -> WrittenPrompt:
     document = document or Document.read(task.file(PROMPT_FILE))
     written = document.validate(_PlainFile)
     if written.request is not None:
         return _read_request(task, document, written)
-    if unfit := [name for name, kind in task.policy.input_types.items() if kind in ("turns", "messages", "image")]:
+    if unfit := [
+        name for name, kind in task.policy.input_types.items() if kind in ("turns", "messages", "parts", *IMAGES)
+    ]:
         raise document.error([], f"the input {unfit[0]} needs a `request` to say where it goes")
     inputs = templated(task.policy.inputs, task.policy.input_types)
     template = default_template(inputs) if written.template is None else written.template

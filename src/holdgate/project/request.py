@@ -109,9 +109,11 @@ class Request:
                 elif use == "content" and cells and all(map(_spells_parts, cells)):
                     kind = "json"
                 kinds[name] = kinds.get(name) or kind
-        if not kinds:
-            raise InputError(f'{self.where}: it has no variable. Put "{{{{name}}}}" where each input goes.')
         return kinds
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(name for _, template in self._templates for name in template.variables))
 
     @property
     def has_system(self) -> bool:
@@ -126,6 +128,8 @@ class Request:
             found = Chat("", self.model, plain, {}).with_request(self.body, self.instructions).templates
         except ValueError as error:
             raise InputError(f"{self.where}: {error}.") from None
+        if not any(template.variables for _, template in found):
+            raise InputError(f'{self.where}: it has no variable. Put "{{{{name}}}}" where each input goes.')
         return sorted(found, key=lambda each: each[0][0] != "messages")
 
     @property
