@@ -1,7 +1,7 @@
 """A prompt that the search is considering, and how two of them compare."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from holdgate.artifact.outputs import Values, as_text
@@ -14,6 +14,8 @@ class Result:
     reply: str
     feedback: str
     steps: dict[str, Values]
+    faults: Sequence[str] = ()  # the tools and fields that are wrong in the answer, by the names of their texts
+    tools: Sequence[str] = ()  # those that it calls, by the same names
 
 
 @dataclass(eq=False)

@@ -8,7 +8,6 @@ from typing import Any
 
 from holdgate import files
 from holdgate.artifact.calls import REPLY_LIMITS
-from holdgate.artifact.function import Function
 from holdgate.artifact.version import Version, lines_of, text_digest, with_invariants
 from holdgate.blocking import wait_for
 from holdgate.errors import InputError, ScorerError
@@ -35,6 +34,11 @@ CACHE_SECONDS = 7 * 24 * 3600
 REFLECTION_TOKENS = 4096
 
 
+def _suits_dspy(version: Version) -> bool:
+    """DSPy's optimizers know a signature and its demos, and nothing of tools, schemas or templates."""
+    return version.has_inner_steps or not (version.frame or version.code)
+
+
 class Compilation:
     """Making one checks everything that can be checked without a call, and writes nothing."""
 
@@ -51,16 +55,22 @@ class Compilation:
         self._base = self._base.with_texts(with_invariants(texts, list(texts)[-1], self._base.invariants))
         if task.policy.freedom == "frozen" and not options.max_demos:
             raise InputError("With `freedom: frozen` and `max_demos: 0`, an optimizer has nothing that it may change.")
+        if task.policy.freedom == "frozen" and not self._base.takes_demos:
+            raise InputError(f"With `freedom: frozen`, only demos may change, and none can be picked for {task.name}.")
+        if options.optimizer.startswith("dspy.") and not _suits_dspy(self._base):
+            raise InputError(
+                f"{options.optimizer} takes a plain prompt or a DSPy program, and {task.name} is "
+                f"{'a whole request' if self._base.frame else f'a {self._base.noun}'}. "
+                "Use the optimizer `gepa`, `gepa.optimize` or `command`."
+            )
         if task.policy.freedom == "frozen" and options.optimizer == "gepa.optimize":
             raise InputError("gepa.optimize changes only instructions, and `freedom: frozen` forbids that.")
-        if options.max_calls < (least := MIN_CALLS * (len(texts) + task.policy.uses_judge)):
+        if options.max_calls < (least := MIN_CALLS * (self._base.calls_a_row + task.policy.uses_judge)):
             raise InputError(f"max_calls is {options.max_calls}; comparing two prompts takes at least {least}.")
         self._train, self._dev = task.rows("train"), task.rows("dev")
         task.file("metric.py")
         self._code = read_code(task.folder)
         self._endpoints = Endpoints(task.project.root, session.progress.note, task.project.policy.models.values())
-        if isinstance(self._base, Function) and options.optimizer.startswith("dspy."):
-            raise InputError(f"{options.optimizer} tunes predictors, and a Python function has none. Use gepa.")
         self._routes, self._judge = self._connect(), None
         if task.policy.uses_judge:
             self._judge = JudgeSetup.read(task, task.file(JUDGE_FILE), self._code.get(JUDGE_FILE), self._endpoints)

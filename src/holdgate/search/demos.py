@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, cycle, zip_longest
 
+from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Values, as_text
-from holdgate.artifact.version import Texts
+from holdgate.artifact.version import PLAIN, Texts
 from holdgate.project.rules import is_publishable
-from holdgate.search.candidate import Candidate
+from holdgate.scorers.structure import tools_due
+from holdgate.search.candidate import Candidate, Result
+from holdgate.search.media import has_media
 from holdgate.search.state import SearchState
 
 MOVE = "demos"
@@ -23,13 +26,20 @@ def _may_be_shown(demo: Values) -> bool:
     return sum(len(as_text(value)) for value in demo.values()) <= LONGEST and is_publishable(demo)
 
 
+def _is_right(result: Result) -> bool:
+    """With credit by field, an answer can score well and still teach a wrong value."""
+    return result.score >= GOOD and not result.faults
+
+
 class DemoProposer:
     """A set of demos is a list of rows. Each row gives one demo to every text that it can."""
 
     def __init__(self, state: SearchState, train: Sequence[int], max_demos: int, rng: random.Random) -> None:
         self._state, self._evaluator, self._rng = state, state.evaluator, rng
-        self._train, self._size = train, max_demos
-        self._demos = {row: demos for row in train if (demos := self._labelled(row))}
+        self._train = [row for row in train if not has_media(state.base, self._evaluator.rows[row].inputs)]
+        self._size = max_demos
+        self._demos = {row: demos for row in self._train if (demos := self._labelled(row))}
+        self._needs_replies = bool(state.base.frame) and len(self._demos) < len(self._train)
         self._ideas = chain([self._typical], cycle([self._corrected, self._drawn, self._corrected, self._halved]))
 
     def rows_of(self, texts: Texts) -> list[int]:
@@ -44,7 +54,7 @@ class DemoProposer:
     def step(self) -> None:
         best = self._state.best
         shown = self.rows_of(best.texts)
-        if self._state.base.has_inner_steps or not self._demos:
+        if self._state.base.has_inner_steps or self._needs_replies or not self._demos:
             self._bootstrap(best, keep=shown)
         rows = next(self._ideas)(best, shown)
         texts = {
@@ -56,21 +66,35 @@ class DemoProposer:
 
     def _labelled(self, index: int) -> dict[str, Values]:
         row = self._evaluator.rows[index]
-        return self._state.base.demos_from(row.demo) if row.is_labelled and _may_be_shown(row.demo) else {}
+        is_usable = row.is_labelled and _may_be_shown(row.demo)
+        return self._fitting(self._state.base.demos_from(row.demo)) if is_usable else {}
+
+    def _fitting(self, demos: dict[str, Values]) -> dict[str, Values]:
+        """Nothing, where an app's own request cannot show them, or they lack a field that every answer must have."""
+        base = self._state.base
+        if not (isinstance(base, Chat) and base.frame and demos):
+            return demos
+        try:
+            base.check_demo(demos[PLAIN])
+        except ValueError:
+            return {}
+        return demos
 
     def _bootstrap(self, best: Candidate, keep: list[int]) -> None:
-        """Labels say nothing of a program's inner steps, so those come from rows that it got right."""
+        """Labels say nothing of inner steps or of a field such as `reasoning`, so those come from right answers."""
         self._evaluator.run([(best, self._train[: min(2 * self._size, self._evaluator.left // 3)])])
         for row in self._train:
-            if row not in keep and (result := best.results.get(row)) and result.score >= GOOD:
+            if row not in keep and (result := best.results.get(row)) and _is_right(result):
                 steps = {name: step for name, step in result.steps.items() if "step" not in step}
-                if steps and all(map(_may_be_shown, steps.values())):
+                if self._fitting(steps) and all(map(_may_be_shown, steps.values())):
                     self._demos[row] = steps
 
     def _kind(self, index: int) -> str:
-        """A row's labels. Sets are balanced on those alone: too few empty fields would teach a model to invent."""
+        """Sets are balanced on labels and tools alone: too few empty fields would teach a model to invent."""
         expected, outputs = self._evaluator.rows[index].expected, self._state.base.outputs.items()
-        return json.dumps([expected[name] for name, output in outputs if output.type in ("enum", "boolean")])
+        labels = [expected[name] for name, output in outputs if output.type in ("enum", "boolean")]
+        tools = [sorted(tools_due(expected[name])) for name, output in outputs if output.type == "calls"]
+        return json.dumps(labels + tools)
 
     def _by_kind(self) -> list[list[int]]:
         kinds = defaultdict(list)

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from holdgate.artifact.outputs import Values
-from holdgate.artifact.version import Version
+from holdgate.artifact.outputs import STRUCTURES, Values
+from holdgate.artifact.version import Version, is_description
 from holdgate.data.rows import Row
 from holdgate.scorers.metric import Metric
 from holdgate.scorers.score import Score
+from holdgate.scorers.structure import faults
 from holdgate.search.candidate import Candidate, Result
-from holdgate.search.owner import OutOfBudget, OwnerProxy
+from holdgate.search.names import TOOL
+from holdgate.search.owner import OutOfBudget, OwnerProxy, RowRun
 
 
 class Evaluator:
@@ -20,8 +22,10 @@ class Evaluator:
     def __init__(self, base: Version, rows: Sequence[Row], owner: OwnerProxy, metric: Metric, *, judged: bool) -> None:
         self.base, self.rows, self.owner = base, rows, owner  # every candidate is `base` with other texts
         self._metric, self._judged = metric, judged
-        self._calls_per_row: float = len(base.texts) + (1 if judged else 0)
+        self._calls_per_row: float = base.calls_a_row + (1 if judged else 0)
         self._rows_run = self._calls_run = 0
+        is_structured = any(output.type in STRUCTURES for output in base.outputs.values())
+        self._names_faults = is_structured or any(map(is_description, base.texts))
         self.affordable = int(owner.max_calls / self._calls_per_row)  # rows, as far as can be told beforehand
 
     @property
@@ -46,7 +50,7 @@ class Evaluator:
         runs = self.owner.run([(each.texts, [row for _, row in its]) for each, its in by_candidate])
         scores = self.score([(row, run.output, run.problem) for (_, row), run in zip(todo, runs, strict=True)])
         for (candidate, row), run, score in zip(todo, runs, scores, strict=True):
-            candidate.results[row] = Result(score.value, run.text, score.feedback, run.steps)
+            candidate.results[row] = self._result(self.rows[row], run, score)
             candidate.charge(run.costs)
         self._rows_run += len(todo)
         self._calls_run += self.owner.spent - before
@@ -64,6 +68,15 @@ class Evaluator:
             _failure(self.rows[row], problem) if output is None else _with_feedback(next(scores))
             for row, output, problem in outputs
         ]
+
+    def _result(self, row: Row, run: RowRun, score: Score) -> Result:
+        if not self._names_faults or run.output is None:
+            return Result(score.value, run.text, score.feedback, run.steps)
+        outputs = self.base.outputs
+        wrong = faults(outputs, row.expected, run.output) if score.value < 1 else []
+        calls = [call for name, output in outputs.items() if output.type == "calls" for call in run.output[name] or ()]
+        tools = [TOOL + call["name"] for call in calls]
+        return Result(score.value, run.text, score.feedback, run.steps, wrong, tools)
 
 
 def _failure(row: Row, problem: str) -> Score:

@@ -17,6 +17,11 @@ class Failures:
     def known(self, candidate: Candidate) -> list[int]:
         return [row for row in self._train if row in candidate.results and candidate.results[row].score < 1]
 
+    def right_with(self, candidate: Candidate, tool: str) -> list[int]:
+        """Rows on which the candidate rightly calls a tool."""
+        results = ((row, candidate.results.get(row)) for row in self._train)
+        return [row for row, result in results if result and result.score == 1 and tool in result.tools]
+
     def find(self, candidate: Candidate, count: int) -> None:
         """Try the candidate on more rows until about `count` failures are known, likeliest failures first."""
         last_score = {row: result.score for each in self._state.candidates for row, result in each.results.items()}
@@ -32,9 +37,9 @@ class Failures:
             candidate.probed.update(untried[:size])
             untried, size = untried[size:], size * 2
 
-    def pick(self, candidate: Candidate, count: int) -> list[int]:
+    def pick(self, candidate: Candidate, count: int, among: Sequence[int] | None = None) -> list[int]:
         """Low scores that have been shown least, each with feedback unlike that of the ones before it."""
-        remaining = self.known(candidate)
+        remaining = self.known(candidate) if among is None else list(among)
         picked: list[int] = []
         words = {row: set(candidate.results[row].feedback.split()) for row in remaining}
         likeness = dict.fromkeys(remaining, 0.0)

@@ -2,17 +2,20 @@
 
 import random
 from collections.abc import Sequence
-from itertools import cycle
 
+from holdgate.artifact.version import is_description
+from holdgate.search.blame import CLOSE, Blame, Suspect
 from holdgate.search.candidate import Candidate, differences
 from holdgate.search.failures import Failures
 from holdgate.search.merge import merge
+from holdgate.search.names import is_tool, prompts_in
 from holdgate.search.race import Priors
 from holdgate.search.reflection import COPY_NOTHING, Minibatch, Reflector
 from holdgate.search.state import SearchState
 
 MOVE = "instructions"
 MINIBATCH_SIZE = 5  # failures shown to one reflection
+RIGHT_ROWS = 2  # shown beside them for a tool, so that mending it takes nothing from it or from its rival
 FULL_PRIOR = 0.02  # the gain expected of a child that mends all the failures it was shown
 NARROW = 2  # reflections in flight while their edits do not add up
 STALLED_AFTER = 3  # proposals without a gain
@@ -30,17 +33,37 @@ class InstructionProposer:
         self._state, self._width, self._rng = state, width, rng
         self._failures = Failures(state, train)
         self._reflector = Reflector(state, MOVE, _ADVICE, standing_rules)
-        self._names = cycle(reversed(list(state.base.texts)))  # each step rewrites one predictor
+        self._blame = Blame(state)
         self._edits_add_up = True
         self._contenders: list[Candidate] = []  # those that won a race or came close
 
     def step(self) -> None:
-        state, name = self._state, next(self._names)
-        minibatches = self._minibatches()
+        state, best = self._state, self._state.best
+        if len(best.texts) == 1:
+            self._rewrite_prompt(*best.texts)
+            return
+        self._failures.find(best, MINIBATCH_SIZE * max(NARROW, self._affordable(self._width)))
+        suspects = self._blame.suspects(self._failures.known(best))
+        if not suspects:
+            state.stats[MOVE].exhausted = True
+            return
+        first, *others = suspects
+        if is_description(first.name) or self._blame.accomplices(first, others, first.rows):
+            tried = self._rewrite_several(suspects)
+        else:
+            tried = [first.name]
+            self._rewrite_prompt(first.name)
+        self._blame.record(tried, before=best)
+        state.stats[MOVE].has_untried = self._blame.has_untried(suspects)
+
+    def _rewrite_prompt(self, name: str) -> None:
+        """Several reflections on one text, each on failures of its own."""
+        state = self._state
+        minibatches = self._minibatches(name)
         if not self._failures.known(state.best):
             state.stats[MOVE].exhausted = True
             return
-        children = self._reflector.rewrite(name, minibatches)
+        children = self._reflector.rewrite(minibatches)
         priors = self._screen(children)
         groups = [priors]
         if merged := self._merge(name, priors):
@@ -52,19 +75,73 @@ class InstructionProposer:
         if children:
             self._edits_add_up = merged is state.best and estimates[merged].mean > estimates[merged].spread / 2
 
-    def _minibatches(self) -> list[Minibatch]:
+    def _rewrite_several(self, suspects: Sequence[Suspect]) -> list[str]:
+        """One reflection on each text of some groups. What mends a group's failures shows which text was at fault."""
+        state, groups = self._state, self._groups(suspects)
+        children = self._reflector.rewrite([minibatch for group in groups for minibatch in group])
+        options = [self._options({each: its for each, its in children.items() if its in group}) for group in groups]
+        firsts = {each: prior for ranked in options for each, prior in ranked[:1]}
+        races = [firsts, {each: prior for ranked in options for each, prior in ranked[1:]}]
+        if len(firsts) > 1 and (joined := state.join(state.best, list(firsts))):
+            races.insert(0, {joined: sum(firsts.values())})
+        state.settle(MOVE, len(groups), races)
+        return [minibatch.name for group in groups for minibatch in group]
+
+    def _groups(self, suspects: Sequence[Suspect]) -> list[list[Minibatch]]:
+        """The first suspect with its accomplices and, after a description, others that are about as likely."""
+        first, *others = suspects
+        groups = [self._group(first, others)]
+        for suspect in others if is_description(first.name) else ():
+            taken = {minibatch.name for group in groups for minibatch in group}
+            if len(taken) >= self._affordable(self._width) or suspect.weight < CLOSE * first.weight:
+                break
+            is_free = taken.isdisjoint([suspect.name, *self._blame.accomplices(suspect, (), suspect.rows)])
+            if is_description(suspect.name) and is_free and len(suspect.rows) > 1:
+                groups.append([each for each in self._group(suspect, ()) if each.name not in taken])
+        return groups
+
+    def _group(self, suspect: Suspect, others: Sequence[Suspect]) -> list[Minibatch]:
+        best = self._state.best
+        rows = self._failures.pick(best, MINIBATCH_SIZE, among=suspect.rows)
+        names = [suspect.name, *self._blame.accomplices(suspect, others, rows)]
+        tools = [name for name in names if is_tool(name, best.texts)]
+        right = [
+            row for tool in tools for row in self._failures.right_with(best, tool)[: RIGHT_ROWS // len(tools) or 1]
+        ]
+        rows = list(dict.fromkeys(rows + right))
+        return [Minibatch(best, name, rows, [other for other in names if other != name]) for name in names]
+
+    def _options(self, children: dict[Candidate, Minibatch]) -> list[tuple[Candidate, float]]:
+        """A group's edits alone and together, by how much they mend. Of two that mend alike, fewer edits go first."""
+        if len(children) > 1 and (joined := self._state.join(self._state.best, list(children))):
+            children = {**children, joined: next(iter(children.values()))}
+        return sorted(self._screen(children).items(), key=lambda option: -option[1])
+
+    def _affordable(self, width: int) -> int:
+        """Reflections in flight, each with its screening and its share of a race."""
+        return max(1, min(width, (self._state.evaluator.left - self._state.race.batch_size) // (3 * MINIBATCH_SIZE)))
+
+    def _minibatches(self, name: str) -> list[Minibatch]:
         state = self._state
         # Reflections in flight are worth their calls while they add up; as rivals, all but one are thrown away.
         width = self._width if self._edits_add_up else min(NARROW, self._width)
-        affordable = (state.evaluator.left - state.race.batch_size) // (3 * MINIBATCH_SIZE)
-        parents = [state.best] * max(1, min(width, affordable))
+        parents = [state.best] * self._affordable(width)
         if state.stats[MOVE].stalled_for >= STALLED_AFTER and self._rng.random() < len(parents) / 2:
             parents[-1] = self._pareto_parent()
         for parent in dict.fromkeys(parents):
             self._failures.find(parent, MINIBATCH_SIZE * parents.count(parent))
-        picked = [(parent, self._failures.pick(parent, MINIBATCH_SIZE)) for parent in parents]
-        distinct = {(parent, frozenset(rows)): (parent, rows) for parent, rows in picked if rows}
+        picked = [
+            (parent, self._failures.pick(parent, MINIBATCH_SIZE, self._using(name, parent))) for parent in parents
+        ]
+        distinct = {(parent, frozenset(rows)): Minibatch(parent, name, rows) for parent, rows in picked if rows}
         return list(distinct.values())
+
+    def _using(self, name: str, parent: Candidate) -> list[int]:
+        """The failures in which a prompt took part, as far as that is known."""
+        known = self._failures.known(parent)
+        is_one_of_several = len(prompts_in(parent.texts)) > 1
+        using = [row for row in known if name in parent.results[row].steps]
+        return using if using and is_one_of_several else known
 
     def _pareto_parent(self) -> Candidate:
         """GEPA's way round a local optimum: a contender is drawn by the number of rows on which it beats the best."""
@@ -74,13 +151,14 @@ class InstructionProposer:
         return self._rng.choices(pool, wins)[0] if any(wins) else best
 
     def _screen(self, children: dict[Candidate, Minibatch]) -> dict[Candidate, float]:
-        """Only a child that mends some of what it was shown, or is shorter and no worse there, is worth a race."""
-        self._state.evaluator.run((child, rows) for child, (_, rows) in children.items())
+        """Only a child that mends some of what it was shown is worth a race, or a lone text that is just shorter."""
+        self._state.evaluator.run((child, minibatch.rows) for child, minibatch in children.items())
         priors = {}
-        for child, (parent, rows) in children.items():
+        for child, minibatch in children.items():
+            parent, rows = minibatch.parent, minibatch.rows
             before, after = (sum(each.results[row].score for row in rows) for each in (parent, child))
             mended = (after - before) / (len(rows) - before)
-            if mended > 0 or (mended == 0 and child.size < self._state.best.size):
+            if mended > 0 or (mended == 0 and len(child.texts) == 1 and child.size < self._state.best.size):
                 priors[child] = FULL_PRIOR * mended
         return priors
 

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from holdgate.artifact.outputs import after_thinking, as_text
+from holdgate.artifact.outputs import after_thinking
+from holdgate.artifact.version import is_description
 from holdgate.models.reply import Reply
+from holdgate.search import context
 from holdgate.search.candidate import Candidate
+from holdgate.search.examples import example
+from holdgate.search.repair import tag_finder
 from holdgate.search.state import SearchState
 
-Minibatch = tuple[Candidate, list[int]]  # a parent, and the rows whose results one reflection is shown
-
-_EXCERPT = 4000
 # From gepa's InstructionProposalSignature (MIT licence, (c) 2025 Lakshya A Agrawal and the GEPA contributors).
 # Importing any part of gepa loads its whole engine, so the words are kept here, and a test compares the two.
-_OPENING = """I provided an assistant with the following instructions to perform a task for me:
+_SHOWING = """I provided an assistant with the following instructions to perform a task for me:
 ```
 {instructions}
 ```
@@ -22,7 +24,10 @@ The following are examples of different task inputs provided to the assistant al
 for each of them, and some feedback on how the assistant's response could be better:
 ```
 {examples}
-```
+```"""
+_OPENING = (
+    _SHOWING
+    + """
 
 Your task is to write a new instruction for the assistant.
 
@@ -33,41 +38,64 @@ Read all the assistant responses and the corresponding feedback. Identify all ni
 information about the task and include it in the instruction, as a lot of it may not be available to the assistant \
 in the future. The assistant may have utilized a generalizable strategy to solve the task, if so, include that in \
 the instruction as well."""
+)
 _CLOSING = "Provide the new instructions within ``` blocks."
 COPY_NOTHING = "Copy no example's input, and no e-mail address or secret."  # the gate would reject it
+LONGEST_DESCRIPTION = 1024  # characters. Some providers take no more.
+_BE_SHORT = (
+    "Your task is to write a new description, and nothing else. Keep it short: one to three plain sentences, under "
+    f"400 characters. Keep what is true in it, and state general rules. {COPY_NOTHING}"
+)
+
+
+@dataclass(frozen=True)
+class Minibatch:
+    """What one reflection is given."""
+
+    parent: Candidate
+    name: str  # of the text to rewrite
+    rows: list[int]  # whose results it is shown
+    beside: Sequence[str] = ()  # texts that other reflections are rewriting for the same rows
 
 
 class Reflector:
     def __init__(self, state: SearchState, move: str, advice: str, standing_rules: Sequence[str]) -> None:
-        self._state, self._move = state, move
-        self._notes = [advice, *(f"The team's rule: {rule}" for rule in standing_rules)]
+        self._state, self._move, self._advice = state, move, advice
+        self._rules = [f"The team's rule: {rule}" for rule in standing_rules]
 
-    def rewrite(self, name: str, minibatches: Sequence[Minibatch]) -> dict[Candidate, Minibatch]:
+    def rewrite(self, minibatches: Sequence[Minibatch]) -> dict[Candidate, Minibatch]:
         """Reflect on all the minibatches at once. Gives each usable child, with the minibatch that it came from."""
-        requests = [{"messages": [{"role": "user", "content": self._question(name, *each)}]} for each in minibatches]
+        requests = [{"messages": [{"role": "user", "content": self._question(each)}]} for each in minibatches]
         replies = self._state.evaluator.owner.complete("reflection", requests)
         children = {}
-        for (parent, rows), (reply, cost) in zip(minibatches, replies, strict=True):
-            instructions = _instructions_in(reply)
-            if not instructions:
-                continue
-            if child := self._state.add_rewrite(parent, name, instructions, self._move, parent.shown.union(rows)):
+        for minibatch, (reply, cost) in zip(minibatches, replies, strict=True):
+            if child := self._child(minibatch, _instructions_in(reply)):
                 child.charge([cost])
-                children[child] = (parent, rows)
+                children[child] = minibatch
         return children
 
-    def _question(self, name: str, parent: Candidate, rows: list[int]) -> str:
-        examples = [f"# Example {number}\n{self._example(name, parent, row)}" for number, row in enumerate(rows, 1)]
-        opening = _OPENING.format(instructions=parent.texts[name].instructions, examples="\n\n".join(examples))
-        return "\n\n".join([opening, *self._notes, _CLOSING])
+    def _child(self, minibatch: Minibatch, instructions: str) -> Candidate | None:
+        parent, name = minibatch.parent, minibatch.name
+        longest = max(LONGEST_DESCRIPTION, len(parent.texts[name].instructions))
+        if not instructions or (is_description(name) and len(instructions) > longest):
+            return None
+        return self._state.add_rewrite(parent, name, instructions, self._move, parent.shown.union(minibatch.rows))
 
-    def _example(self, name: str, parent: Candidate, row: int) -> str:
-        result, inputs = parent.results[row], self._state.evaluator.rows[row].inputs
-        sections = {f"### {field}": as_text(value) for field, value in inputs.items()}
-        if len(parent.texts) > 1 and name in result.steps:
-            sections["## This step of the program"] = as_text(result.steps[name])
-        sections |= {"## Generated Outputs": result.reply, "## Feedback": result.feedback}
-        return "## Inputs\n" + "".join(f"{title}\n{text[:_EXCERPT].strip()}\n\n" for title, text in sections.items())
+    def _question(self, minibatch: Minibatch) -> str:
+        base, rows, name = self._state.base, self._state.evaluator.rows, minibatch.name
+        texts, results = minibatch.parent.texts, minibatch.parent.results
+        examples = "\n\n".join(
+            f"# Example {number}\n{example(base, texts, name, rows[row].inputs, results[row])}"
+            for number, row in enumerate(minibatch.rows, 1)
+        )
+        shown = {"instructions": texts[name].instructions, "examples": examples}
+        named = [*minibatch.beside, *(fault for row in minibatch.rows for fault in results[row].faults)]
+        if is_description(name):
+            parts = [_SHOWING.format(**shown), *context.of_description(name, texts, named, minibatch.beside), _BE_SHORT]
+        else:
+            parts = [_OPENING.format(**shown), *context.of_prompt(name, texts, named), self._advice]
+        tags = context.of_tags(tag_finder(base)(texts[name].instructions))
+        return "\n\n".join([*parts, *tags, *self._rules, _CLOSING])
 
 
 def _instructions_in(reply: Reply) -> str:

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from holdgate.artifact.version import Texts, text_digest, with_invariants
+from holdgate.artifact.version import Text, Texts, is_description, text_digest, with_invariants
 from holdgate.search.candidate import Candidate
 from holdgate.search.evaluator import Evaluator
 from holdgate.search.race import SIZE_EDGE, Estimate, Priors, Race
+from holdgate.search.repair import repaired, tag_finder
 
 PATIENCE = 8  # proposals in a row that may fail before a move is given up
 _MEMORY = 0.7
@@ -23,6 +24,7 @@ class MoveStats:
     proposals: int = 0
     last_success: int = 0
     exhausted: bool = False
+    has_untried: bool = False  # a text that failures point to, which this move has not come to yet
 
     @property
     def rate(self) -> float:
@@ -35,7 +37,7 @@ class MoveStats:
     @property
     def is_worth_trying(self) -> bool:
         # A move that has paid for a long time has earned a longer dry spell.
-        return not self.exhausted and self.stalled_for < PATIENCE + self.last_success
+        return not self.exhausted and (self.has_untried or self.stalled_for < PATIENCE + self.last_success)
 
     def record(self, proposals: int, calls: int, gain: float) -> None:
         self.proposals += proposals
@@ -59,9 +61,20 @@ class SearchState:
         return list(self._candidates.values())
 
     def admit(self, texts: Texts, changed: str) -> Texts | None:
-        """The texts with their invariants restored, unless the gate's free checks would reject them."""
-        whole = with_invariants(texts, changed, self.base.invariants)
+        """The texts with their variables and invariants restored, unless the gate's free checks would reject them."""
+        restored = {name: self._restored(name, text) for name, text in texts.items()}
+        whole = with_invariants(restored, changed, self.base.invariants)
         return whole if self._is_allowed(whole) else None
+
+    def _restored(self, name: str, text: Text) -> Text:
+        original = self.base.texts[name].instructions
+        if text.instructions == original:
+            return text
+        inputs = [row.inputs for row in self.evaluator.rows]
+        lines = [repaired(text.instructions, original, tag_finder(self.base), inputs)]
+        if is_description(name):  # an invariant that people put there stays there
+            lines += [each for each in self.base.invariants if each in original and each not in lines[0]]
+        return replace(text, instructions=" ".join(lines))
 
     def add(self, texts: Texts, parent: Candidate, move: str, shown: Iterable[int] = ()) -> Candidate | None:
         """A new candidate, or None if these texts have been tried."""
@@ -77,6 +90,14 @@ class SearchState:
         """The parent with other instructions for one text, unless that has been tried or is not admitted."""
         texts = self.admit({**parent.texts, name: replace(parent.texts[name], instructions=instructions)}, name)
         return self.add(texts, parent, move, shown) if texts else None
+
+    def join(self, parent: Candidate, children: Sequence[Candidate]) -> Candidate | None:
+        """One candidate with the edits that these children made to different texts."""
+        edits = {name: text for each in children for name, text in each.texts.items() if text != parent.texts[name]}
+        texts = self.admit({**parent.texts, **edits}, next(iter(edits)))
+        return (
+            self.add(texts, parent, "merge", frozenset().union(*(each.shown for each in children))) if texts else None
+        )
 
     def find(self, texts: Texts) -> Candidate:
         return self._candidates[text_digest(texts)]

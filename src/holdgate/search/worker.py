@@ -34,7 +34,12 @@ def main(channel: Channel, code: Path) -> None:
     rules = TextRules(written, base, job["freedom"], rows)
 
     def is_allowed(texts: Texts) -> bool:
-        return not rules.breaches(base.with_texts(texts))
+        try:
+            candidate = base.with_texts(texts)
+            candidate.validate()
+        except ValueError:
+            return False
+        return not rules.breaches(candidate)
 
     settings = Settings(**job["settings"])
     search = Search(evaluator, settings, is_allowed, lambda so_far: owner.report(_result(so_far, owner)))

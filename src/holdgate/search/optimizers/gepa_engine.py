@@ -14,7 +14,7 @@ from holdgate.search.candidate import Candidate
 from holdgate.search.loop import Settings
 from holdgate.search.optimizers import FINALISTS
 from holdgate.search.owner import OutOfBudget
-from holdgate.search.reflection import COPY_NOTHING, Reflector
+from holdgate.search.reflection import COPY_NOTHING, Minibatch, Reflector
 from holdgate.search.state import SearchState
 
 VALIDATION_PASSES = 20  # that the budget could pay for. Each accepted child costs one, so the set is kept small.
@@ -92,12 +92,15 @@ class GepaEngine:
         try:
             [name] = components_to_update
             rows = [example["row"] for example in reflective_dataset[name]]
-            children = self._reflector.rewrite(name, [(self._find(candidate), rows)])
+            children = self._reflector.rewrite([Minibatch(self._find(candidate), name, rows)])
         except Exception as error:  # gepa would log it and go on, and the compile would end as a plateau
             self._error = error
             return {}
         child = next(iter(children), None)
-        return {name: child.texts[name].instructions} if child else {}
+        if not child:
+            return {}
+        # An invariant that a description lost has gone to another text.
+        return {name: text.instructions for name, text in child.texts.items() if text.instructions != candidate[name]}
 
     def _find(self, components: Components) -> Candidate:
         start = self._state.start.texts
