@@ -10,7 +10,8 @@ from holdgate import files
 from holdgate.api import add_request
 from holdgate.api.add_function import check_names, inputs_of
 from holdgate.artifact.chat import Chat
-from holdgate.artifact.outputs import Output, Outputs, OutputType, is_blank
+from holdgate.artifact.outputs import STRUCTURES, Output, Outputs, OutputType, is_blank
+from holdgate.data import structures
 from holdgate.data.arrays import MEANINGS
 from holdgate.data.images import Brought
 from holdgate.data.infer import infer_input, infer_output
@@ -26,6 +27,7 @@ from holdgate.gate.designs import detectable_gain
 from holdgate.heldout.cases import HeldOut
 from holdgate.progress import Progress
 from holdgate.project.layout import JUDGE_FILE, POLICY_FILE, PROMPT_FILE, ProjectConfig, TaskConfig
+from holdgate.project.metric import default_metric
 from holdgate.project.policy import check_task_name, read_policy
 from holdgate.project.prompt import has_request
 from holdgate.project.request import Given, Request
@@ -87,10 +89,12 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
                 f"{column} has the type {output.type}: {MEANINGS[output.type]}. "
                 "To change that, give it the type list, set or any-of in holdgate.yaml."
             )
+        elif output.type in STRUCTURES and not source.rubric:
+            progress.note(f"{column} has the type {output.type}: {structures.MEANINGS[output.type]}.")
     rows, heldout = _rows(fields, source, records, given, brought := Brought())
 
     outputs = {column: _describe(output) for column, output in fields.outputs.items()}
-    metric = "judge" if source.rubric else "exact" if len(outputs) == 1 else "field_accuracy"
+    metric = "judge" if source.rubric else default_metric(fields.outputs)
     settings = {"inputs": [*fields.inputs], "input_types": fields.input_types, "outputs": outputs, "metric": metric}
     kind = "function" if prompts else "program"
     settings = {key: value for key, value in (settings | {kind: source.program and entry}).items() if value}
@@ -103,13 +107,15 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
 
     if request:
         add_request.check_rows(add_request.checked_version(name, request, fields, task.model), rows + heldout)
+    sides = _sides(rows, heldout, fields.outputs, source) if rows else {}
+    if request:
         prompt = {"instructions": request.instructions, "invariants": [], "demos": [], "request": request.body}
     else:
-        prompt = {"invariants": []} if source.program else _prompt(source, fields, described, taken.system)
+        train = sides["train"]
+        prompt = {"invariants": []} if source.program else _prompt(source, fields, described, taken.system, train)
     prompt |= {"prompts": prompts} if prompts else {}
     if source.program and len(code) > 1:
         progress.note(f"These files go into each version, which every app can read: {', '.join(code)}.")
-    sides = _sides(rows, heldout, fields.outputs, source) if rows else {}
     contents = {task.file(PROMPT_FILE): dump(prompt).encode()}
     contents |= {task.file(file): text.encode() for file, text in code.items() if source.program}
     if source.rubric:
@@ -337,7 +343,9 @@ def _sides(rows: list[Row], given: list[Row], outputs: Outputs, source: Source) 
     return sides
 
 
-def _prompt(source: Source, fields: Fields, described: Description | None, system: str | None) -> dict[str, Any]:
+def _prompt(
+    source: Source, fields: Fields, described: Description | None, system: str | None, train: list[Row]
+) -> dict[str, Any]:
     inputs, demos = " and ".join(source.inputs), []
     only = f"only the {source.outputs[0]}: {fields.outputs[source.outputs[0]].description}"
     if described:
@@ -353,10 +361,10 @@ def _prompt(source: Source, fields: Fields, described: Description | None, syste
         instructions = _read_words(source.prompt)
     elif system:
         instructions = system
-    elif len(fields.outputs) > 1:
-        instructions = f"Read the {inputs}, and give the {', '.join(fields.outputs)}."
     else:
-        instructions = f"Read the {inputs}, and reply with {only}."
+        wanted = f"give the {', '.join(fields.outputs)}" if len(fields.outputs) > 1 else f"reply with {only}"
+        forms = structures.forms_in_words(fields.outputs, [row.demo for row in train])
+        instructions = "\n".join([f"Read the {inputs}, and {wanted}.", *forms])
     return {"instructions": instructions, "invariants": [], "demos": demos}
 
 

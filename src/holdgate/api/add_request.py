@@ -17,7 +17,7 @@ from holdgate.artifact.version import default_template
 from holdgate.data import chats
 from holdgate.data.infer import infer_output
 from holdgate.data.rows import Fields, Row
-from holdgate.data.structures import kind_of_structures
+from holdgate.data.structures import holds_calls
 from holdgate.data.table import Record
 from holdgate.errors import InputError
 from holdgate.progress import Progress
@@ -72,7 +72,7 @@ def _output_names(request: Request, records: Sequence[Record], inputs: Mapping[s
                 record.cells[spelt] = record.cells.pop(name)
     columns = [name for name in dict.fromkeys(name for each in records for name in each.cells) if name not in inputs]
     has_tools = "tools" in request.body
-    calls = [name for name in columns if has_tools and name not in properties and _holds_calls(records, name)]
+    calls = [name for name in columns if has_tools and name not in properties and holds_calls(records, name)]
     scored = [name for name in properties if name in columns]
     if len(calls) == 1 or (scored and not calls):
         return [*(scored if bodies.asks_for_json(request.body) or not calls else ()), *calls]
@@ -87,13 +87,6 @@ def _output_names(request: Request, records: Sequence[Record], inputs: Mapping[s
     raise InputError(f"Say with --outputs which columns hold the answer. {wanted} other columns are {others}.")
 
 
-def _holds_calls(records: Sequence[Record], name: str) -> bool:
-    filled = [record for record in records if not is_blank(record.cells.get(name))]
-    with suppress(InputError):  # it may be a column of notes
-        return bool(filled) and kind_of_structures(filled, name) == "calls"
-    return False
-
-
 def _output(
     request: Request, records: Sequence[Record], name: str, declared: OutputType | None, is_judged: bool, alone: bool
 ) -> Output:
@@ -106,7 +99,8 @@ def _output(
             is_calls = "tools" in request.body and name == _CALLS
             is_whole = bodies.asks_for_json(request.body) and alone and (bool(root) or name == _ANSWER)
             return Output(declared or ("calls" if is_calls else "object" if is_whole else "text"))
-        if not declared and "tools" in request.body and all(cell in ([], "[]") for cell in cells):
+        has_no_call = all(cell in ([], "[]") for cell in cells)
+        if not declared and "tools" in request.body and (has_no_call or holds_calls(records, name)):
             declared = "calls"
         found = infer_output(records, name, declared, alone=alone)
         return replace(found, json_schema=_alone(root, root)) if found.type == "object" and root and alone else found

@@ -65,7 +65,9 @@ def parser() -> argparse.ArgumentParser:
     add.add_argument("--from-dspy", metavar="FILE.py:NAME", help="a one-predictor DSPy program, to make a plain prompt")
     add.add_argument("--rubric", type=Path, metavar="FILE", help="score with a judge; outputs then need no column")
     add.add_argument("--heldout", type=Path, metavar="FILE", help="held-out rows, in place of a split")
-    add.add_argument("--types", type=_types, metavar="C=TYPE", help="text, enum, number, boolean, list, set or any-of")
+    add.add_argument(
+        "--types", type=_types, metavar="C=TYPE", help="text, enum, number, boolean, list, set, any-of, object or calls"
+    )
     add.add_argument("--seed", type=int, default=0, help="for the split")
 
     command("freeze", "lock the held-out rows and the grader by digest")

@@ -1,11 +1,13 @@
 """Reads labels that are nested objects or tool calls, and tells a column of them from any other."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from holdgate.artifact.outputs import Output, OutputType, as_text, is_blank, json_in
+from holdgate.artifact.outputs import Output, Outputs, OutputType, Values, as_text, is_blank, json_in
 from holdgate.artifact.reading import ARGUMENT_KEYS, MESSAGE_KEYS, is_shallow, read_call
+from holdgate.data.arrays import read_python_lists
 from holdgate.data.table import Record
 from holdgate.errors import InputError
 from holdgate.scorers.acceptable import ANY_OF, MARKS, acceptable, items_of, one_answer
@@ -100,6 +102,17 @@ def kind_of_structures(records: Sequence[Record], name: str) -> OutputType | Non
     return "calls" if objects and all(map(_is_a_call, objects)) else "object"
 
 
+def holds_calls(records: Sequence[Record], name: str) -> bool:
+    """Where there are tools: whether most cells are calls in any form, and not all of them none."""
+    copies = [Record(each.place, {name: each.cells[name]}) for each in records if not is_blank(each.cells.get(name))]
+    read_python_lists(copies, name, or_dicts=True)
+    labels = []
+    for record in copies:
+        with suppress(ValueError):
+            labels.append(read_label(Output("calls"), record.cells[name]))
+    return any(labels) and len(labels) > len(copies) / 2
+
+
 def _outermost_objects(value: object) -> list[dict[str, Any]]:
     if (inside := acceptable(value) or items_of(value)) is not None:
         return [found for each in inside for found in _outermost_objects(each)]
@@ -115,17 +128,33 @@ def _is_a_call(given: dict[str, Any]) -> bool:
     return isinstance(call.get("name"), str) and is_an_object and given.keys() <= _OF_A_CALL
 
 
-def outline(answers: Iterable[Any], depth: int = _DEEPEST_OUTLINE) -> str:
+def forms_in_words(outputs: Outputs, answers: Sequence[Values]) -> list[str]:
     """The keys and types that these answers have, to tell a model that is given no schema."""
+    lines = []
+    for name, output in outputs.items():
+        given = [answer[name] for answer in answers]
+        if output.type == "object":
+            lines.append(f"The form of {name} is {_outline(given)}")
+        elif output.type == "calls":
+            arguments = defaultdict(list)
+            for call in (call for calls in given for call in calls or ()):
+                arguments[call["name"]].append(call["arguments"])
+            lines += [f"The tool {tool} takes {_outline(each)}" for tool, each in sorted(arguments.items())]
+    return lines
+
+
+def _outline(answers: Iterable[Any], depth: int = _DEEPEST_OUTLINE) -> str:
     given = [each for each in answers if not is_blank(each)]
     if not given or not depth:
         return "..."
     if all(isinstance(each, list) for each in given):
-        return f"[{outline((item for each in given for item in each), depth - 1)}]"
+        return f"[{_outline((item for each in given for item in each), depth - 1)}]"
     if all(isinstance(each, dict) for each in given):
         counts = Counter(key for each in given for key in each)
-        keys = [key for key, count in counts.items() if count > 1][:_MOST_KEYS]  # one that never recurs is data
-        parts = [f"{as_text([key])[1:-1]}: {outline((each.get(key) for each in given), depth - 1)}" for key in keys]
+        keys = [key for key, count in counts.items() if count > 1 or len(given) == 1][
+            :_MOST_KEYS
+        ]  # one that never recurs is data
+        parts = [f"{as_text([key])[1:-1]}: {_outline((each.get(key) for each in given), depth - 1)}" for key in keys]
         return "{" + ", ".join(parts if len(keys) == len(counts) else [*parts, "..."]) + "}"
     words = {str: "text", bool: "true or false", int: "number", float: "number", list: "array", dict: "object"}
     return " or ".join(dict.fromkeys(words.get(type(each), "text") for each in given))

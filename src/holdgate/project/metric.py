@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from holdgate.artifact.outputs import ARRAYS, Outputs
+from holdgate.artifact.outputs import ARRAYS, STRUCTURES, Outputs
 from holdgate.project.strict_yaml import Strict, typed
 from holdgate.scorers.builtin import OF_ONE_FIELD
 
@@ -63,6 +63,12 @@ class MetricPart(_Options):
         part = {"scorer": self.scorer, "field": field, "name": name, "weight": self.weight, "options": self.options}
         schemas = {name: output.json_schema for name, output in outputs.items() if output.json_schema}
         return part | {"types": output_types} | ({"schemas": schemas} if schemas else {})
+
+
+def default_metric(outputs: Outputs) -> str:
+    """With partial credit, wherever an answer has parts."""
+    has_parts = len(outputs) > 1 or any(output.type in STRUCTURES for output in outputs.values())
+    return "field_accuracy" if has_parts else "exact"
 
 
 def _as_parts(metric: Any) -> Any:
