@@ -106,7 +106,8 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
     task = ProjectConfig(project.root, read_policy(Document(project.policy_file, policy_text))).task(name)
 
     if request:
-        add_request.check_rows(add_request.checked_version(name, request, fields, task.model), rows + heldout)
+        version = add_request.checked_version(name, request, fields, task.model)
+        add_request.check_rows(version, rows + heldout, task.model)
     sides = _sides(rows, heldout, fields.outputs, source) if rows else {}
     if request:
         prompt = {"instructions": request.instructions, "invariants": [], "demos": [], "request": request.body}
@@ -170,9 +171,11 @@ def _give_rows(task: TaskConfig, source: Source, progress: Progress) -> Added:
         raise InputError(f"The task {task.name} already exists. To give it its rows, pass only --data and --heldout.")
     fields, version = task.fields, as_written(task)
     records, given = ([] if table is None else fields.take_in(table) for table in (source.data, source.heldout))
+    if isinstance(version, Chat):
+        add_request.as_when_added(version, records + given)
     rows, heldout = _rows(fields, source, records, given, brought := Brought())
     if isinstance(version, Chat):
-        add_request.check_rows(version, rows + heldout)
+        add_request.check_rows(version, rows + heldout, task.model)
     _write(task, {}, sides := _sides(rows, heldout, fields.outputs, source), brought)
     return _added(task, sides, len(rows) + len(heldout), task.policy.metric[0].scorer, progress)
 
@@ -200,9 +203,23 @@ def _take(project: ProjectConfig, source: Source, described: Description | None,
         return _with_request(request, records, given, replace(source, inputs=[], outputs=chats.outputs), progress)
     if chats:
         source = replace(source, inputs=chats.inputs, outputs=chats.outputs)
+    images = _images_of_a_function(source, records + given)
+    source = replace(source, types={name: kind for name, kind in source.types.items() if name not in images})
     _check_columns(source.inputs, source.outputs, source.types)
     fields = _infer_fields(records + given, source, described if source.from_dspy else None)
+    fields = replace(fields, input_types={**fields.input_types, **dict.fromkeys(images, "image")})
     return _Taken(records, given, fields, system=chats.system if chats else None)
+
+
+def _images_of_a_function(source: Source, records: list[Record]) -> list[str]:
+    """No request says which of its inputs are images, so those are the ones declared, or given as data URLs."""
+
+    def is_image(name: str) -> bool:
+        cells = [str(cell) for record in records if not is_blank(cell := record.cells.get(name))]
+        is_inline = bool(cells) and all(cell.startswith("data:image/") for cell in cells)
+        return str(source.types.get(name)) == "image" or is_inline
+
+    return list(filter(is_image, source.inputs)) if isinstance(source.prompt, Mapping) else []
 
 
 def _take_request(source: Source, progress: Progress) -> _Taken:

@@ -9,17 +9,19 @@ from typing import Any
 from holdgate.artifact import body as bodies
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.format import Document
-from holdgate.artifact.inputs import InputType, read_input
+from holdgate.artifact.inputs import SPLICED, InputType, read_input
 from holdgate.artifact.outputs import Output, OutputType, is_blank
 from holdgate.artifact.schemas import Schema, branches
 from holdgate.artifact.template import name_in, tags_in
 from holdgate.artifact.version import default_template
 from holdgate.data import chats
+from holdgate.data.images import with_each_image
 from holdgate.data.infer import infer_output
 from holdgate.data.rows import Fields, Row
 from holdgate.data.structures import holds_calls
 from holdgate.data.table import Record
 from holdgate.errors import InputError
+from holdgate.models.media import check_request
 from holdgate.progress import Progress
 from holdgate.project.policy import ModelPolicy
 from holdgate.project.request import Request, is_a_name
@@ -168,12 +170,24 @@ def checked_version(task: str, request: Request, fields: Fields, model: ModelPol
     return version
 
 
-def check_rows(version: Chat, rows: Sequence[Row]) -> None:
-    """Each row must make a request, and one whose reply can be the row's label."""
+def as_when_added(version: Chat, records: Sequence[Record]) -> None:
+    """Take out of later rows what `add` took out of the first: a chat's answer, and its system turn."""
+    conversations = [name for name, kind in version.input_types.items() if kind in SPLICED]
+    last = bodies.messages_of(version.body)[-1] if version.body else None
+    for name in conversations:
+        if name_in(last) == name if isinstance(last, str) else not (version.body or version.template):
+            as_calls = next(iter(version.outputs.values())).type == "calls"
+            chats.take_out_answers(records, name, list(version.outputs), as_calls=as_calls)
+        if version.input_types[name] != "messages":
+            chats.take_out_system(records, name)
+
+
+def check_rows(version: Chat, rows: Sequence[Row], model: ModelPolicy) -> None:
+    """Each row must make a request that the model can take, and one whose reply can be the row's label."""
     calls = [name for name, output in version.outputs.items() if output.type == "calls" and "tools" in version.body]
     for row in rows:
         try:
-            request = version.request(row.to_send())
+            check_request(model, request := version.request(row.to_send()))
         except InputError as error:
             raise InputError(f"{row.place}: {error}") from None
         if not request["messages"]:
@@ -216,7 +230,7 @@ def read_chats(
     elif is_split := not others and chats.take_out_answers(records, column, labels, as_calls=as_calls):
         progress.note(f"The last turn of each chat in {column} is its answer, so it is left out of the request.")
     system = chats.take_out_system(records, column)
-    turns = [turn for record in records for turn in read_input("messages", record.cells[column])]
+    turns = [turn for record in records for turn in read_input("messages", _without_paths(record.cells[column]))]
     is_text = all(turn["role"] in ("user", "assistant") and isinstance(turn.get("content"), str) for turn in turns)
     has_tools = has_tools and (not inputs or "tools" in inputs or as_calls)
     if is_text and not has_tools and not (as_calls and is_split):
@@ -226,6 +240,11 @@ def read_chats(
     if as_calls and is_split and not has_tools and "tools" not in model.params:
         raise InputError("These chats end with tool calls. Give their tools in a column `tools`, or with --request.")
     return WholeChats([], labels, system, body)
+
+
+def _without_paths(chat: object) -> object:
+    """Its pictures are read later, once it is known to be an input."""
+    return with_each_image("messages", chat, lambda _: "data:")
 
 
 def request_for(body: Document, instructions: str | None, model: ModelPolicy) -> Request:

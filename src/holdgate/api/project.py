@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack, cast
 
 from holdgate.api.options import CompileOptions
 from holdgate.api.task import Task
@@ -77,7 +77,7 @@ class Project:
         program: str | None = None,
         from_dspy: str | None = None,
         heldout: Table | None = None,
-        types: Mapping[str, OutputType] | None = None,
+        types: Mapping[str, OutputType | Literal["image"]] | None = None,
         seed: int = 0,
     ) -> Task:
         """Split labelled rows into a frozen task. `prompt` and `rubric` are the text itself, or a Path to it.
@@ -88,7 +88,8 @@ class Project:
         from holdgate.api.add import Source, add
 
         inputs, outputs = ([each] if isinstance(each, str) else list(each) for each in (inputs, outputs))
-        source = Source(data, inputs, outputs, prompt, heldout, rubric, program, from_dspy, types or {}, seed, request)
+        kinds = cast("Mapping[str, OutputType]", types or {})  # `add` takes out those of images first
+        source = Source(data, inputs, outputs, prompt, heldout, rubric, program, from_dspy, kinds, seed, request)
         added = self._task(task)
         added.added = add(self.config, task, source, self.progress)
         return added

@@ -3,18 +3,22 @@
 from dataclasses import replace
 from pathlib import Path
 
+from holdgate.api import add_request
 from holdgate.api.add import MIN_ROWS
+from holdgate.artifact.chat import Chat
 from holdgate.data.images import Brought
 from holdgate.data.rows import Row
 from holdgate.data.split import apart_from
 from holdgate.data.table import Table, json_lines, name_of, parse_json_lines
 from holdgate.errors import InputError
+from holdgate.execute.written import as_written
 from holdgate.gate.attempts import Ledger
 from holdgate.gate.designs import detectable_gain
 from holdgate.heldout.cases import HeldOut
 from holdgate.heldout.private import read_private, write_private
 from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
+from holdgate.project.prompt import has_request
 from holdgate.results.setup import Rotated
 
 
@@ -22,8 +26,14 @@ def rotate(task: TaskConfig, table: Table, progress: Progress) -> Rotated:
     """The old rows are retired beside the new. They stay out of compile/, and can never count as fresh."""
     old, history, data = HeldOut.locked(task), task.history(), name_of(table)
     records, brought = task.fields.take_in(table), Brought()
+    is_chat = has_request(task) or (task.fields.input_types and not task.policy.program)
+    version = as_written(task) if is_chat else None
+    if isinstance(version, Chat):
+        add_request.as_when_added(version, records)
     brought.take_from(table, records, task.fields.input_types)
     offered, seal_to = replace(task.fields, shelf=brought).rows(records), task.project.policy.seal_to
+    if isinstance(version, Chat) and version.body:
+        add_request.check_rows(version, offered, task.model)
     if old.replacing and {row.text for row in old.rows} <= {row.text for row in offered}:
         new, kept = old, _retired_file(task, old.replacing)  # this very rotation, with only its lock left to write
         ledger = Ledger(history, new)

@@ -24,6 +24,7 @@ from holdgate.errors import InputError
 if TYPE_CHECKING:
     from holdgate.artifact.answers import Answers
 
+_LONGEST_DATA_URL = 200  # that a diff shows whole
 _STREAMING = ("stream", "stream_options")  # how a reply travels, which is the caller's to choose
 _ANSWER_FORM = ("tools", "tool_choice", "response_format")
 
@@ -365,6 +366,8 @@ def _lines_of(value: object, path: bodies.Path) -> list[str]:
     if isinstance(value, list) and any(isinstance(each, dict) for each in value):
         # With no numbers, so that one more tool or turn does not show as a change to all that follow it.
         return [line for each in value for line in _lines_of(each, (*path[:-1], f"{path[-1]}[]"))]
+    if isinstance(value, str) and value.startswith("data:") and len(value) > _LONGEST_DATA_URL:
+        value = f"{value.partition(',')[0][:40]},... ({len(value):,} characters, {files.digest(value.encode())[:12]})"
     is_prose = isinstance(value, str) and "\n" in value
     lines = str(value).split("\n") if is_prose else [json.dumps(value, ensure_ascii=False)]
     return [f"{bodies.spelt(path)}: {line}" for line in lines]

@@ -66,7 +66,10 @@ def parser() -> argparse.ArgumentParser:
     add.add_argument("--rubric", type=Path, metavar="FILE", help="score with a judge; outputs then need no column")
     add.add_argument("--heldout", type=Path, metavar="FILE", help="held-out rows, in place of a split")
     add.add_argument(
-        "--types", type=_types, metavar="C=TYPE", help="text, enum, number, boolean, list, set, any-of, object or calls"
+        "--types",
+        type=_types,
+        metavar="C=TYPE",
+        help="text, enum, number, boolean, list, set, any-of, object or calls; image for a function's input",
     )
     add.add_argument("--seed", type=int, default=0, help="for the split")
 

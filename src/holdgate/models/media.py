@@ -5,6 +5,7 @@ from typing import Any
 
 from holdgate.artifact.calls import is_openai_compatible
 from holdgate.errors import InputError
+from holdgate.models.embedded.tools import for_llama
 from holdgate.project.policy import ModelPolicy
 
 # Providers scale a picture down and bill it by area, whatever its bytes. The dearest known is gpt-4o-mini, at 48,169.
@@ -23,6 +24,13 @@ def image_urls(request: dict[str, Any]) -> list[str]:
 def most_input_tokens(request: dict[str, Any]) -> int:
     """A bound, from no token of text being shorter than a byte."""
     return len(json.dumps(request)) + sum(MOST_TOKENS - len(url) for url in image_urls(request))
+
+
+def check_request(model: ModelPolicy, request: dict[str, Any]) -> None:
+    """Refuse now what the transport would refuse, as far as that is known without starting the model."""
+    check_images(model, image_urls(request))
+    if model.is_embedded and request.get("tools"):
+        for_llama(request, has_smollm_template=False)
 
 
 def check_images(model: ModelPolicy, urls: list[str]) -> None:

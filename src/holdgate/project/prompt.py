@@ -127,6 +127,8 @@ def _read_demo(task: TaskConfig, document: Document, index: int, demo: Values) -
     except InputError as error:
         name, _, problem = str(error).removeprefix(": ").partition(": ")
         raise document.error(["demos", index, name], problem) from None
+    if stored := [image.column for image in row.images if image.read]:
+        raise document.error(["demos", index, stored[0]], "a demo's image must be a URL, as every app is sent the demo")
     return row.demo
 
 
