@@ -185,3 +185,20 @@ def test_long_lists_are_scored_rightly_and_soon():
     assert scored(label, found).value == pytest.approx(1 - 0.5 / 2000)
     assert scored(label, [{"sku": str(n)} for n in range(2000)]).value == 0
     assert time.process_time() - started < 10
+
+
+def nested(inner):
+    lists = st.lists(inner, max_size=3)
+    marked = st.tuples(st.sampled_from(["any-of", "in-order", "any-order"]), st.lists(inner, min_size=1, max_size=3))
+    return lists | st.dictionaries(st.sampled_from(["a", "b", "steps"]), inner) | marked.map(lambda each: dict([each]))
+
+
+VALUES = st.recursive(st.sampled_from([None, "", "x", "y", 0, 1, 2.5, True]), nested, max_leaves=8)
+
+
+@given(VALUES, VALUES)
+def test_a_label_accepts_its_own_demo_and_any_loss_is_explained(label, other):
+    for kind, wrap in (("object", lambda value: {"v": value}), ("calls", lambda value: [call("tool", v=value)])):
+        assert scored(wrap(label), row_of(Output(kind), wrap(label)).demo["order"], kind).value == 1
+        score = scored(wrap(label), wrap(other), kind)
+        assert 0 <= score.value <= 1 and (score.value == 1) == (score.feedback == "Correct.")
