@@ -112,8 +112,10 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
     if request:
         prompt = {"instructions": request.instructions, "invariants": [], "demos": [], "request": request.body}
     else:
-        train = sides["train"]
-        prompt = {"invariants": []} if source.program else _prompt(source, fields, described, taken.system, train)
+        train, has_tools = sides["train"], "tools" in task.model.params
+        prompt = (
+            {"invariants": []} if source.program else _prompt(source, fields, described, taken.system, train, has_tools)
+        )
     prompt |= {"prompts": prompts} if prompts else {}
     if source.program and len(code) > 1:
         progress.note(f"These files go into each version, which every app can read: {', '.join(code)}.")
@@ -361,7 +363,7 @@ def _sides(rows: list[Row], given: list[Row], outputs: Outputs, source: Source) 
 
 
 def _prompt(
-    source: Source, fields: Fields, described: Description | None, system: str | None, train: list[Row]
+    source: Source, fields: Fields, described: Description | None, system: str | None, train: list[Row], has_tools: bool
 ) -> dict[str, Any]:
     inputs, demos = " and ".join(source.inputs), []
     only = f"only the {source.outputs[0]}: {fields.outputs[source.outputs[0]].description}"
@@ -378,6 +380,8 @@ def _prompt(
         instructions = _read_words(source.prompt)
     elif system:
         instructions = system
+    elif has_tools and any(output.type == "calls" for output in fields.outputs.values()):
+        instructions = "Use a tool when one fits."
     else:
         wanted = f"give the {', '.join(fields.outputs)}" if len(fields.outputs) > 1 else f"reply with {only}"
         forms = structures.forms_in_words(fields.outputs, [row.demo for row in train])

@@ -43,7 +43,7 @@ def fields_of(
     progress: Progress,
 ) -> Fields:
     """Takes a label out of a chat that ends with it, so the records may change."""
-    names = list(named) or _output_names(request, records, kinds)
+    names = list(named) or _output_names(request, records, kinds, is_judged)
     last = bodies.messages_of(request.body)[-1]
     if isinstance(last, str):
         as_calls = "tools" in request.body and names[0] not in _properties(request)
@@ -65,7 +65,9 @@ def _has_calls_last(records: Sequence[Record], column: str) -> bool:
     return any(turns[-1].get("tool_calls") for turns in chats.chats_in(records, column) or ())
 
 
-def _output_names(request: Request, records: Sequence[Record], inputs: Mapping[str, object]) -> list[str]:
+def _output_names(
+    request: Request, records: Sequence[Record], inputs: Mapping[str, object], is_judged: bool
+) -> list[str]:
     properties = [name for name in _properties(request) if name not in inputs]
     spelling = {name.casefold(): name for name in properties}
     for record in records:  # a header matches whatever its case, as it does for a column that is named
@@ -81,7 +83,7 @@ def _output_names(request: Request, records: Sequence[Record], inputs: Mapping[s
     others = [name for name in columns if name.casefold() not in _ABOUT_A_ROW]
     last = bodies.messages_of(request.body)[-1]
     ends = [turns[-1] for turns in chats.chats_in(records, name_in(last)) or ()] if isinstance(last, str) else []
-    if not records or (not others and any(turn["role"] == "assistant" for turn in ends)):
+    if not records or is_judged or (not others and any(turn["role"] == "assistant" for turn in ends)):
         return properties or [_CALLS if has_tools else _ANSWER]
     if len(others) == 1:
         return others

@@ -102,7 +102,9 @@ class Project:
         if all == bool(tasks):
             raise InputError("Name one or more tasks, or give --all. See `holdgate run --help`.")
         config = self.config
-        chosen = [config.task(name) for name in dict.fromkeys(tasks or config.policy.tasks)]
+        chosen = [config.task(name) for name in dict.fromkeys(tasks)] or [
+            each for each in config.tasks() if each.has_rows
+        ]
         with recording(config, self.progress) as session:
             return run_many(chosen, options, session)
 

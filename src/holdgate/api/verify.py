@@ -20,6 +20,7 @@ def verify(task: TaskConfig) -> TaskVerified:
             raise IntegrityError(f"Version {event.version} of {task.name} was promoted without a pass.")
         if isinstance(event, Serving):
             control = event.digest
-    if not (heldout := HeldOut.locked(task)).is_sealed:
+    is_due_rows = task.has_rows or any(isinstance(event, Decision) for event in history.events)
+    if is_due_rows and not (heldout := HeldOut.locked(task)).is_sealed:
         heldout.check_images()
     return TaskVerified(task.name, len(history.events), len(history.state.versions))

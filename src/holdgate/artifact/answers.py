@@ -6,7 +6,7 @@ from holdgate.artifact import body as bodies
 from holdgate.artifact.format import Document
 from holdgate.artifact.outputs import Outputs, Values, as_text, parse_reply, read_outputs, write_answer
 from holdgate.artifact.reading import Call, after_thinking, json_in, text_and_calls, unfenced
-from holdgate.artifact.schemas import Shape
+from holdgate.artifact.schemas import Shape, branches
 from holdgate.artifact.version import Message
 from holdgate.errors import ParseError
 
@@ -27,7 +27,8 @@ class Answers:
             self._is_json, schema = True, forced.get("parameters")
         # None where the request does not say which fields an answer has.
         self._properties = (list(bodies.properties_of(schema)) or None) if isinstance(schema, dict) else None
-        self._required = schema.get("required") if isinstance(schema, dict) else None
+        self._schema = schema if isinstance(schema, dict) else {}
+        self._required = required if isinstance(required := self._schema.get("required"), list) else []
 
     def read(self, reply: object) -> Values:
         if self._forced:
@@ -99,7 +100,7 @@ class Answers:
         if unknown := others - {SAID, *map(self._key, self._properties or ())}:
             raise ValueError(f"a demo has the field {min(unknown)!r}, which no answer has")
         is_call = self._calls is not None and bool(demo[self._calls])
-        required = self._required if isinstance(self._required, list) and not (is_call or self._may_be_whole) else []
+        required = [] if is_call or self._may_be_whole else self._required
         if missing := [name for name in required if self._key(name) not in demo]:
             raise ValueError(f"a demo lacks {self._key(missing[0])!r}, which every answer must have")
 
@@ -132,4 +133,13 @@ class Answers:
             return demo[next(iter(self._fields))]
         others = [key for key in demo if key not in (*self._inputs, *self._outputs, SAID)]
         names = self._properties or [*(key.removeprefix(f"{SAID}.") for key in others), *self._fields]
-        return {name: demo[self._key(name)] for name in names if self._key(name) in demo}
+        answer = {name: demo[self._key(name)] for name in names if self._key(name) in demo}
+        for name in [name for name in self._properties or () if name in answer and answer[name] is None]:
+            # A blank label is no null where the schema allows none.
+            offered = branches([bodies.properties_of(self._schema)[name]], self._schema)
+            kinds = as_text([each["type"] for each in offered if "type" in each])
+            if "null" not in kinds and name not in self._required:
+                del answer[name]
+            elif "null" not in kinds:
+                answer[name] = "" if "string" in kinds else [] if "array" in kinds else None
+        return answer

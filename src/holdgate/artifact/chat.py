@@ -91,18 +91,16 @@ class Chat(Version):
         return bool(self._demo_turns) and not varying
 
     def demos_from(self, labelled: Values) -> dict[str, Values]:
-        if self.body and not (self.takes_demos and self._answers.is_given_by(labelled)):
+        if self._answers and not (self.takes_demos and self._answers.is_given_by(labelled)):
             return {}
         return {PLAIN: labelled}
 
     def step(self, inputs: Values, output: Values, reply: object) -> Values:
         """A row's inputs with all that its reply said, in the form of a demo."""
-        return inputs | (self._answers.unscored(reply) if self.body else {}) | output
+        return inputs | (self._answers.unscored(reply) if self._answers else {}) | output
 
     def parse(self, reply: object) -> Values:
-        if self.body:
-            return self._answers.read(reply)
-        return parse_reply(self.outputs, reply, has_tools="tools" in self.params)
+        return self._answers.read(reply) if self._answers else parse_reply(self.outputs, reply)
 
     def messages(self, inputs: Values) -> list[Message]:
         messages: list[Message] = self._filled(self._fill_messages, inputs)
@@ -118,7 +116,7 @@ class Chat(Version):
     def export(self) -> dict[str, Any]:
         request: Document = unfilled({**self._arguments, "messages": self._turns})
         if not self.body:
-            return request | {"messages": deepcopy(self.outline)}
+            return request | {"messages": deepcopy(self._plain_outline)}
         is_whole = not isinstance(self.body["messages"], list) and len(request["messages"]) == 1
         return self._for_the_app(request | ({"messages": self.body["messages"]} if is_whole else {}))
 
@@ -234,7 +232,7 @@ class Chat(Version):
         ask, shown = self._filler().of(asking, ("messages",)), []
         for number, demo in enumerate(self.demos, 1):
             shown += [turn for turn in ask(self._read(demo)) if not bodies.is_system(turn)]
-            if self.body:
+            if self._answers:
                 shown += self._answers.turns(demo, number)
             else:
                 shown.append({"role": "assistant", "content": write_answer(self.outputs, demo)})
@@ -246,10 +244,26 @@ class Chat(Version):
         return [*self._written_turns[:start], *literal(self._shown), *self._written_turns[start:]]
 
     @cached_property
-    def _answers(self) -> "Answers":
+    def _answers(self) -> "Answers | None":
+        """None for a plain prompt that is answered in text."""
+        if not self.body and not self._calls_tools:
+            return None
         from holdgate.artifact.answers import Answers
 
-        return Answers(self.body, self.inputs, self.outputs)
+        return Answers(self.body or self.params, self.inputs, self.outputs)
+
+    @property
+    def _calls_tools(self) -> bool:
+        return "tools" in self.params and any(output.type == "calls" for output in self.outputs.values())
+
+    def _system(self, instructions: str) -> list[Message]:
+        if not self._calls_tools:
+            return super()._system(instructions)
+        return [{"role": "system", "content": instructions}] if instructions else []  # the tools say what form it takes
+
+    def __getstate__(self) -> Document:
+        """Without what is worked out from the fields, as compiled templates cannot be pickled or copied."""
+        return {key: value for key, value in vars(self).items() if key == "data" or key in self.__dataclass_fields__}
 
     @cached_property
     def opening(self) -> list[Message]:
@@ -258,8 +272,12 @@ class Chat(Version):
     @property
     def outline(self) -> list[Message]:
         if not self.body:
-            return [*self.opening, *([{"role": "user", "content": self.template}] if self.template else [])]
+            return [*map(_as_text_turn, self._plain_outline)]
         return [_as_text_turn(turn) for turn in unfilled(self._turns)]
+
+    @property
+    def _plain_outline(self) -> list[Message]:
+        return [*self.opening, *([{"role": "user", "content": self.template}] if self.template else [])]
 
     @cached_property
     def frame(self) -> str:
@@ -298,13 +316,13 @@ class Chat(Version):
     def check_demo(self, demo: object) -> None:
         """Raise ValueError unless this version can show it."""
         names = {*self.inputs, *self.outputs}
-        if not isinstance(demo, dict) or not (demo.keys() >= names if self.body else demo.keys() == names):
+        if not isinstance(demo, dict) or not (demo.keys() >= names if self._answers else demo.keys() == names):
             raise ValueError(f"each demo must have exactly the fields {sorted(names)}")
         for name, output in self.outputs.items():
             output.read(demo[name])
         for name, kind in self.input_types.items():
             read_input(kind, demo[name])
-        if self.body:
+        if self._answers:
             self._answers.check(demo)
 
     def check_as_written(self) -> None:

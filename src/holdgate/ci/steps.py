@@ -96,6 +96,9 @@ class Steps:
             if f"holdgate/{task.name}" in waiting or not task.history().state.served:
                 lines.append(f"{task.name}: skipped; nothing is served yet, or its last pull request is still open.")
                 continue
+            if not task.has_rows:
+                lines.append(f"{task.name}: skipped; it has no rows yet.")
+                continue
             result = self._api.task(task.name).improve()
             if result.passed:
                 self._open_pull(task, load_candidate(task, None), result)

@@ -1,5 +1,6 @@
 """Rows that hold a whole chat, as a fine-tuning file or a log of requests does. The last turn is then the label."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,13 +36,14 @@ def take_out_answers(records: Sequence[Record], column: str, labels: Sequence[st
         (record, turns) for record, turns in zip(records, chats, strict=False) if turns[-1]["role"] == "assistant"
     ]
     is_labelled = any(label in record.cells for record in records for label in labels)
-    repeating = sum(_says_the_label(record, turns[-1], labels) for record, turns in answered)
+    repeating = sum(_says_the_label(record, turns, labels, as_calls) for record, turns in answered)
     if not answered or (is_labelled and 2 * repeating < len(answered)):
         return False
     for record, turns in answered:
         if not is_labelled:
             record.cells.update(_labels_in(record, turns[-1], labels, as_calls))
-        record.cells[column] = turns[:-1]
+        # `weight` is for fine-tuning, and a provider refuses it in a request.
+        record.cells[column] = [{key: turn[key] for key in turn if key != "weight"} for turn in turns[:-1]]
     return True
 
 
@@ -62,16 +64,22 @@ def _labels_in(record: Record, turn: dict[str, Any], labels: Sequence[str], as_c
     return {labels[0]: calls if as_calls else text}
 
 
-def _says_the_label(record: Record, turn: dict[str, Any], labels: Sequence[str]) -> bool:
-    text, calls = _said(record, turn)
-    said = bare(f"{text} {as_text(calls) if calls else ''}")
-    for cell in (record.cells.get(label) for label in labels):
+def _says_the_label(record: Record, turns: Turns, labels: Sequence[str], as_calls: bool) -> bool:
+    text, calls = _said(record, turns[-1])
+    answer = json_in(unfenced(text.strip()))
+    given = [text, answer, *(answer.values() if isinstance(answer, dict) else ())]
+    given += [value for call in calls for value in call["arguments"].values()]
+    for cell in (cell for label in labels if not is_blank(cell := record.cells.get(label))):
         value = json_in(cell) if isinstance(cell, str) and cell.startswith(("[", "{")) else cell
         if isinstance(value, list | dict):
-            if value == json_in(unfenced(text.strip())) or (isinstance(value, list) and (calls or not value)):
+            if value in given or calls or as_calls:
                 return True
-        elif not is_blank(cell) and bare(as_text(cell)) in said:
-            return True
+        else:
+            label = bare(as_text(cell))
+            # After a system turn, the assistant's is the model's own reply, however it is worded.
+            is_worded = is_system(turns[0]) and re.search(rf"(?<!\w){re.escape(label)}(?!\w)", bare(text))
+            if is_worded or label in (bare(as_text(each)) for each in given):
+                return True
     return False
 
 

@@ -5,7 +5,7 @@ from holdgate.data.rows import text_of
 from holdgate.execute.written import as_written
 from holdgate.heldout.cases import HeldOut
 from holdgate.project.layout import TaskConfig
-from holdgate.project.rules import Breach, TextRules, new_demos, prose_of, unscored_words, words_in
+from holdgate.project.rules import Breach, TextRules, new_demos, prose_of, words_in
 from holdgate.results.verdict import Verdict
 
 # A candidate that breaks one of these must not have its text repeated in a comment or a record.
@@ -33,10 +33,11 @@ def holds_heldout_rows(candidate: Version, control: Version, heldout: HeldOut) -
     demos = {text_of({name: demo.get(name) for name in candidate.inputs}) for demo in new_demos(candidate, control)}
     if any(row.text in demos for row in heldout.rows):
         return True
-    rules = TextRules(control, control, "free", heldout.rows)
+    rules = TextRules(control, control, "free", heldout.rows, deep=bool(candidate.frame))
     if rules.pastes_a_row(prose_of(candidate)):
         return True
-    return bool(candidate.frame) and any(
-        rules.pastes_a_row(unscored_words(candidate, demo), but_for=words_in([demo[name] for name in candidate.inputs]))
-        for demo in new_demos(candidate, control)
-    )
+    if not candidate.frame or not (shown := new_demos(candidate, control)):
+        return False
+    # Such a demo has more places for text than its inputs. What a visible row holds as well gives nothing away.
+    visible = words_in([row.cells for row in heldout.task.visible_rows()])
+    return rules.pastes_a_row(words_in(shown), but_for=visible)

@@ -38,6 +38,7 @@ class HeldOut:
     def locked(cls, task: TaskConfig) -> "HeldOut":
         """Raises unless rows and grader are as they were frozen. Sealed rows are opened only when they are needed."""
         if not task.lock_file.exists():
+            task.require_rows()
             raise InputError(f"The held-out set of {task.name} is not frozen. Run `holdgate freeze {task.name}`.")
         lock = _read_lock(task)
         try:

@@ -30,6 +30,8 @@ from holdgate.store.history import History
 
 def cycle(task: TaskConfig, session: Session) -> Cycled:
     turn = _Turn(task, session.capped(task.policy.compile.max_cost))
+    if not task.has_rows:
+        return replace(turn.result, reason="It has no rows yet.")
     task.project.open_workspace()
     task.workspace.mkdir(parents=True, exist_ok=True)
     with (task.workspace / "cycle.lock").open("w") as lock:

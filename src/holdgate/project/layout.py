@@ -148,11 +148,20 @@ class TaskConfig:
     def recent(self) -> Recent:
         return Recent(self.project.store, self.name, self.project.trust_file, self.workspace)
 
+    @property
+    def has_rows(self) -> bool:
+        """Not if it was added from its request alone."""
+        return any(self.cases_file.parent.glob("*.json*")) or (self.folder / "train.jsonl").exists()
+
+    def require_rows(self) -> None:
+        if not self.has_rows:
+            raise InputError(f"{self.name} has no rows yet. Run `holdgate add {self.name} --data FILE`.")
+
     def rows(self, side: str) -> list[Row]:
         """The `train` or `dev` rows. Each step of a command asks anew, so they are parsed again only if changed."""
         path = self.file(f"{side}.jsonl")
-        if not path.exists() and not self.lock_file.exists():
-            raise InputError(f"{self.name} has no rows yet. Run `holdgate add {self.name} --data FILE`.")
+        if not path.exists():
+            self.require_rows()
         data = files.read_bytes(path)
         if _last_read.get(side, (None,))[0] != (key := (path, files.digest(data), self.fields)):
             _last_read[side] = key, self.fields.rows(parse_json_lines(data, path, self.fields.required))

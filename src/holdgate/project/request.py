@@ -108,7 +108,7 @@ class Request:
                     kind = "json" if _holds_json(cells, as_text_too=all_text or is_structure) else None
                 elif use == "content" and cells and all(map(_spells_parts, cells)):
                     kind = "json"
-                kinds[name] = kinds.get(name) or kind
+                kinds[name] = (kind or kinds.get(name)) if kinds.get(name) in (None, "json") else kinds[name]
         return kinds
 
     @property

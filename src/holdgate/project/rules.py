@@ -17,7 +17,7 @@ from holdgate.data.rows import Row, normalise
 Freedom = Literal["frozen", "bounded", "free"]
 
 BOUND = 6000
-_SHORTEST_PASTE, _ENOUGH_OF_A_ROW = 20, 200
+_SHORTEST_PASTE, _LONG, _ENOUGH_OF_A_ROW = 20, 60, 200
 _BLOCK = re.compile(r"\{%[-+]?\s*(end)?(if|for|macro|call|filter|set(?![^%]*=))\b")
 _SINGLE_BRACES = re.compile(r"\{([A-Za-z_][\w.]*)\}")
 
@@ -44,23 +44,23 @@ def words_in(value: object) -> str:
     return "\n".join(text for _, text in strings_in(value))
 
 
-def unscored_words(version: Version, demo: Values) -> str:
-    """What a demo says beside its row's inputs and label."""
-    return words_in([value for name, value in demo.items() if name not in (*version.inputs, *version.outputs)])
-
-
 def new_demos(candidate: Version, accepted: Version) -> list[Values]:
     old = [demo for text in accepted.texts.values() for demo in text.demos]
     return [demo for text in candidate.texts.values() for demo in text.demos if demo not in old]
 
 
 class TextRules:
-    """`written` is what people wrote. Text in `accepted`, the prompt in use, or in an invariant is no paste."""
+    """`written` is what people wrote. Text in `accepted`, the prompt in use, or in an invariant is no paste.
 
-    def __init__(self, written: Version, accepted: Version, freedom: Freedom, rows: Sequence[Row]) -> None:
+    With `deep`, as for an app's own request, a part of a nested input counts as a row too.
+    """
+
+    def __init__(
+        self, written: Version, accepted: Version, freedom: Freedom, rows: Sequence[Row], *, deep: bool = False
+    ) -> None:
         self._written, self._accepted, self._freedom = written, accepted, freedom
         self._known = "\n".join([prose_of(accepted), *written.invariants])
-        self._passages = _passages(rows)
+        self._passages = _passages(rows, deep or bool(written.frame))
 
     def breaches(self, candidate: Version) -> list[Breach]:
         return [*self._of_structure(candidate), *self._of_freedom(candidate), *self._of_pastes(candidate)]
@@ -161,21 +161,20 @@ def _is_hidden(sentence: str, text: str) -> bool:
     return sentence in text and not _is_always_sent(sentence, text)
 
 
-def _identifying(value: object) -> list[object]:
-    """A value, and what a person wrote within it: each of a user's turns, and each text of a list of parts."""
-    items = [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-    said = [each.get("content") for each in items if each.get("role") == "user"]
-    parts = [*items, *(part for each in said if isinstance(each, list) for part in each if isinstance(part, dict))]
-    within = [*said, *(part.get("text") for part in parts if part.get("type") == "text")]
-    return [value, *(each for each in within if isinstance(each, str))]
+def _within(value: object) -> list[str]:
+    """The texts in a conversation or other nested value: all that a user said, and any other that is long."""
+    nested = strings_in(value) if isinstance(value, list | dict) else ()
+    items = value if isinstance(value, list) else []
+    said = {index for index, each in enumerate(items) if isinstance(each, dict) and each.get("role") == "user"}
+    return [text for path, text in nested if path[0] in said or path[-1] == "text" or len(text) >= _LONG]
 
 
-def _passages(rows: Iterable[Row]) -> list[str]:
+def _passages(rows: Iterable[Row], deep: bool) -> list[str]:
     """The input texts that would identify a row: long enough, and not a value that many rows share."""
     counts = Counter(
-        normalise(as_text(each)[: 2 * _ENOUGH_OF_A_ROW])[:_ENOUGH_OF_A_ROW]
+        normalise(each[: 2 * _ENOUGH_OF_A_ROW])[:_ENOUGH_OF_A_ROW]
         for row in rows
         for value in row.inputs.values()
-        for each in _identifying(value)
+        for each in dict.fromkeys([as_text(value), *(_within(value) if deep else ())])
     )
     return [text for text, count in counts.items() if len(text) >= _SHORTEST_PASTE and count <= 3]

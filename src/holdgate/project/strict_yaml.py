@@ -127,12 +127,17 @@ class Document:
         """The text with one key set, at the top or in a top-level section. Comments and other values stay."""
         from ruamel.yaml.error import YAMLError  # only an edit pays for loading it
 
-        from holdgate.project.yaml_edit import merged
+        from holdgate.project.yaml_edit import merged, patched
 
         before, item = typed(self.data), {name: value}
         wanted = before | ({section: (before.get(section) or {}) | item} if section else item)
         text = self.text.replace("\r\n", "\n").removesuffix("\n") + "\n"
         addition = dump({section: item} if section else item)
+        if not section and isinstance(value, dict) and isinstance(before.get(name), dict):
+            with suppress(InputError, YAMLError):  # which keeps the comments within it
+                edited = patched(text, addition)
+                if json.dumps(typed(Document(self.path, edited).data)) == json.dumps(wanted):
+                    return edited
         with suppress(InputError, YAMLError):
             is_new = (section or name) not in before
             edited = text + addition if is_new else merged(text, addition, into_section=bool(section))

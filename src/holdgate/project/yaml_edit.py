@@ -3,14 +3,14 @@
 import io
 from typing import Any
 
-from ruamel.yaml import YAML, CommentToken, MappingNode, ScalarNode
+from ruamel.yaml import YAML, CommentToken, MappingNode, ScalarNode, SequenceNode
 from ruamel.yaml.error import CommentMark
 from ruamel.yaml.util import load_yaml_guess_indent
 
 
 def merged(text: str, addition: str, *, into_section: bool) -> str:
     """`text` with a top-level key replaced by the one in `addition`, or extended if it is a section."""
-    editor, edited = YAML(), io.StringIO()
+    editor = YAML()
     root, [(added, value)] = editor.compose(text), YAML().compose(addition).value
     index = [key.value for key, _ in root.value].index(added.value)
     key, old = root.value[index]
@@ -27,12 +27,41 @@ def merged(text: str, addition: str, *, into_section: bool) -> str:
     if index + 1 < len(root.value):
         following = root.value[index + 1][0]
         following.comment, below = [None, below + (_comments(following)[1] or [])], []
-    _, indent, offset = load_yaml_guess_indent(text, yaml=YAML(typ="base", pure=True))
+    return _written(editor, root, text) + "".join(each.value for each in below)
+
+
+def patched(text: str, addition: str) -> str:
+    """`text` with only those values changed, however deep, in which the top-level key of `addition` differs."""
+    editor = YAML()
+    root, [(added, value)] = editor.compose(text), YAML().compose(addition).value
+    root.value = [(key, _patched(old, value) if key.value == added.value else old) for key, old in root.value]
+    return _written(editor, root, text)
+
+
+def _patched(old: Any, new: Any) -> Any:
+    if isinstance(old, MappingNode) and isinstance(new, MappingNode):
+        kept = {key.value: (key, value) for key, value in old.value}
+        old.value = [
+            (kept[key.value][0], _patched(kept[key.value][1], value)) if key.value in kept else (key, value)
+            for key, value in new.value
+        ]
+    elif isinstance(old, SequenceNode) and isinstance(new, SequenceNode) and len(old.value) == len(new.value):
+        old.value = [_patched(*pair) for pair in zip(old.value, new.value, strict=True)]
+    elif not isinstance(old, ScalarNode) or (old.value, old.tag) != (new.value, new.tag):
+        if isinstance(new, ScalarNode) and isinstance(old, ScalarNode) and old.comment and not _is_block_text(old):
+            new.comment, new.style = old.comment, '"' if _is_block_text(new) else new.style
+        return new
+    return old
+
+
+def _written(editor: YAML, root: Any, like: str) -> str:
+    edited = io.StringIO()
+    _, indent, offset = load_yaml_guess_indent(like, yaml=YAML(typ="base", pure=True))
     editor.indent(mapping=offset or indent, sequence=indent, offset=offset)
     editor.width = 100_000
     editor.serializer.generate_anchor = lambda node: node.anchor
     editor.serialize(root, edited)
-    return edited.getvalue() + "".join(each.value for each in below)
+    return edited.getvalue()
 
 
 def _take_comments_below(node: Any) -> list[CommentToken]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from holdgate import files
+from holdgate.artifact.outputs import as_text
 from holdgate.artifact.version import Version
 from holdgate.execute.session import Observer, Session
 from holdgate.progress import Progress
@@ -49,7 +50,8 @@ class _Records(Observer):
             self._tracker.add(_gate_run(task, result.for_the_record(), {"control": control, "candidate": candidate}))
 
     def published(self, result: Published, version: Version) -> None:
-        self._tracker.add(Served(result.task, result.version, result.digest, version.outline))
+        request = as_text(version.export()) if version.frame else ""
+        self._tracker.add(Served(result.task, result.version, result.digest, version.outline, request))
         event = "rolled back" if result.action == "rollback" else "published"
         self._notify(event, result.task, f"{result.task} is {event}: it now serves version {result.version}.")
 

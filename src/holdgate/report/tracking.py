@@ -46,6 +46,7 @@ class Served:
     version: int
     digest: str
     template: list[dict[str, str]]
+    request: str = ""  # an app's own, as JSON, since a template has no place for tools or parts
 
 
 class Tracker:
