@@ -3,6 +3,7 @@
     python benchmarks/many_texts.py [--seeds 10] [--max-calls 1000]
 
 Every model is simulated (tests/support/many_texts.py). Each run goes through the command line, sandbox and gate.
+Scores and calls are medians.
 """
 
 import argparse
@@ -40,13 +41,13 @@ def step(self):
     self._state.stats["instructions"].has_untried = True  # so that every text gets its turn, budget allowing
 
 InstructionProposer.step = step
-from holdgate.scorers.builtin import field_accuracy as score
+from holdgate.scorers.builtin import exact, field_accuracy  # the metric stays the built-in one
 """
 
 
 def run(world_name, noise, way, max_calls, seed):
-    """Whether the gate passed, whether exactly the texts at fault changed, the calls and the score."""
-    world = WORLDS[world_name](seed, noise, count=400)
+    """Whether the gate passed, whether exactly the texts at fault changed, the score, calls to the winner, and all."""
+    world = WORLDS[world_name](seed, noise, count=600)
     with tempfile.TemporaryDirectory() as folder, Provider(world.answer) as provider:
         os.environ.update(XDG_CONFIG_HOME=f"{folder}/config", XDG_CACHE_HOME=f"{folder}/cache")
         team = world.start(Team(Path(folder, "project"), provider))
@@ -60,7 +61,7 @@ def run(world_name, noise, way, max_calls, seed):
             assert str(error).startswith("exit 1:"), error
             passed = False
         is_exact = changed_texts(team, compiled).keys() == world.at_fault
-        return passed, is_exact, compiled["calls"], compiled["score"]
+        return passed, is_exact, compiled["score"], compiled["trajectory"][-1]["calls"], compiled["calls"]
 
 
 def main(seeds, max_calls, noises, worlds):
@@ -70,11 +71,21 @@ def main(seeds, max_calls, noises, worlds):
             for noise in noises:
                 for way in ("by blame", "taking turns"):
                     runs = pool.map(partial(run, world, noise, way, max_calls), range(seeds))
-                    passed, exact, calls, scores = zip(*runs, strict=True)
+                    passed, exact, scores, *calls = zip(*runs, strict=True)
                     counts = [f"{sum(each)} of {seeds}" for each in (passed, exact)]
-                    rows.append([world, f"{noise:.0%}", way, *counts, f"{median(scores):.2f}", f"{median(calls):.0f}"])
+                    medians = [f"{median(scores):.2f}", *(f"{median(each):.0f}" for each in calls)]
+                    rows.append([world, f"{noise:.0%}", way, *counts, *medians])
                     print(rows[-1], file=sys.stderr, flush=True)
-    heads = ["At fault", "Noise", "Search", "Gate passed", "Only those texts changed", "Median score", "Median calls"]
+    heads = [
+        "At fault",
+        "Noise",
+        "Search",
+        "Gate passed",
+        "Exactly those changed",
+        "Score",
+        "Calls to the best",
+        "All calls",
+    ]
     print(table(heads, rows))
 
 

@@ -65,6 +65,12 @@ def test_one_field_of_a_nested_schema_is_mended(empty, provider):
     assert "the field `items.sku` of the answer: The article's code." in questions(provider)[0]
 
 
+def test_failures_by_chance_change_no_text(empty, provider):
+    team = start(empty, VagueField(noise=0.1, count=200), max_calls=600)
+    assert changed_texts(team, team("compile", TASK)).keys() == {"field:items.quantity"}
+    assert "Who orders.\\n." in json.dumps(provider.requests)  # it was suspected, and cleared
+
+
 @pytest.mark.parametrize("weak", [("spot",), ("spot", "decide")])
 def test_the_prompts_at_fault_in_a_function_are_found(empty, provider, weak):
     team = start(empty, TwoPrompts(count=120, weak=weak), max_demos=4, max_calls=500)
@@ -118,6 +124,7 @@ LOOP = "Rules:\n{% for rule in rules %}\n- {{ rule }}\n{% endfor %}"
         (SYSTEM, 'Serve {{shop}}, as in {"a": {"b": 1}}.', 'Serve {{shop}}, as in {"a": {"b": 1}}.'),
         ("Be brief.\nToday is {{day}}.", "Be kind.", "Be kind.\nToday is {{day}}."),
         (LOOP, "{%for rule in rules%}* {{rule}}{%endfor%}", "{% for rule in rules %}* {{ rule }}{% endfor %}"),
+        (LOOP, "{% for rule in rules %}{% endfor %}", "{% for rule in rules %}{% endfor %}"),
         ("{% if vip %}Be generous.{% endif %}", "Be very generous.", "Be very generous."),
     ],
 )

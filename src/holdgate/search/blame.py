@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from holdgate.artifact.version import is_description
 from holdgate.search.candidate import Candidate, Result
@@ -14,6 +14,8 @@ from holdgate.search.state import SearchState
 SYSTEM_SHARE = 0.25
 AFTER_A_MISS = 0.4  # what is left of a text's weight each time that rewriting it did not pay
 CLOSE = 0.5  # of the first suspect's weight. A text with less waits for a later round.
+BY_CHANCE = 0.25  # the weight of a failure that an idle edit has mended
+CONTROL_ROWS = 5
 MOST_TOGETHER = 3  # texts that are rewritten for the same failures
 
 
@@ -29,6 +31,8 @@ class Blame:
         self._state, self._texts = state, state.base.texts
         self._prompts = prompts_in(self._texts)
         self._misses: Counter[str] = Counter()
+        self._controls: dict[tuple[Candidate, str], Candidate] = {}
+        self._by_chance: set[int] = set()
 
     def suspects(self, failures: Sequence[int]) -> list[Suspect]:
         """For failures of the best candidate, the likeliest first."""
@@ -45,7 +49,7 @@ class Blame:
             shares |= dict.fromkeys(used or self._prompts, SYSTEM_SHARE if named else 1.0)
             for name, share in shares.items():
                 rows[name].append(row)
-                loss[name] += share * (1 - result.score) * self._steadiness(name, row)
+                loss[name] += share * (1 - result.score) * (BY_CHANCE if row in self._by_chance else 1)
         found = [
             Suspect(name, rows[name], loss[name] * self._failure_rate(name) * AFTER_A_MISS ** self._misses[name])
             for name in rows
@@ -55,6 +59,34 @@ class Blame:
     def named_in(self, result: Result) -> list[str]:
         """The descriptions that a wrong answer points to."""
         return list(dict.fromkeys(filter(None, (description_of(fault, self._texts) for fault in result.faults))))
+
+    def holds_up(self, suspect: Suspect) -> bool:
+        """Whether its failures outlast an edit that says nothing.
+
+        Any rewrite seems to mend a row that failed by chance, so without this control sound texts would drift.
+        """
+        tried = self._control(suspect.name).results
+        rows = sorted(suspect.rows, key=lambda row: row in tried)[:CONTROL_ROWS]
+        return len(self._failing_again(suspect.name, rows)) >= 2 or not self._by_chance
+
+    def steady(self, name: str, rows: list[int]) -> list[int]:
+        """Those of the best candidate's failures that are not chance. It costs nothing while no failure has been."""
+        return self._failing_again(name, rows[: 4 * CONTROL_ROWS]) if self._by_chance else rows
+
+    def _control(self, name: str) -> Candidate:
+        best = self._state.best
+        idle = {**best.texts, name: replace(best.texts[name], instructions=f"{best.texts[name].instructions}\n.")}
+        return self._controls.setdefault((best, name), Candidate(-1, idle, best, "control", frozenset()))
+
+    def _failing_again(self, name: str, rows: list[int]) -> list[int]:
+        control = self._control(name)
+        self._state.evaluator.run([(control, rows)])
+        again = [row for row in rows if self._fails_by(name, control.results[row])]
+        self._by_chance.update(set(rows) - set(again))
+        return again
+
+    def _fails_by(self, name: str, result: Result) -> bool:
+        return name in self.named_in(result) if is_description(name) else result.score < 1
 
     def accomplices(self, first: Suspect, others: Sequence[Suspect], rows: Sequence[int]) -> list[str]:
         """The texts to rewrite beside it for these rows: tools that it is confused with, or prompts as likely."""
@@ -79,14 +111,6 @@ class Blame:
     def has_untried(self, suspects: Iterable[Suspect]) -> bool:
         """Whether some text that several failures point to has not been rewritten in vain yet."""
         return any(len(each.rows) > 2 and not self._misses[each.name] for each in suspects)
-
-    def _steadiness(self, name: str, row: int) -> float:
-        """A row that is sometimes right with this very description says little against it."""
-        if not is_description(name):
-            return 1.0
-        text = self._state.best.texts[name]
-        alike = [each for each in self._state.candidates if row in each.results and each.texts[name] == text]
-        return sum(each.results[row].score < 1 for each in alike) / len(alike)
 
     def _failure_rate(self, name: str) -> float:
         """Among the rows that used a prompt. It tells a broken branch from the router that every row goes through."""

@@ -66,16 +66,23 @@ class Gain:
         return self.mean / self.error
 
 
+def shared_rows(first: Candidate, second: Candidate) -> set[int]:
+    return (first.results.keys() & second.results.keys()) - first.biased - second.biased
+
+
 def differences(candidate: Candidate, over: Candidate, rows: Iterable[int] | None = None) -> list[float]:
     """In score, on each row that both have answered and that flatters neither."""
-    fair = (candidate.results.keys() & over.results.keys()) - candidate.biased - over.biased
+    fair = shared_rows(candidate, over)
     if rows is not None:
         fair &= set(rows)
     return [candidate.results[row].score - over.results[row].score for row in sorted(fair)]
 
 
 def gain(candidate: Candidate, over: Candidate, rows: Iterable[int] | None = None) -> Gain:
-    paired = differences(candidate, over, rows)
+    return gain_of(differences(candidate, over, rows))
+
+
+def gain_of(paired: Sequence[float]) -> Gain:
     count = len(paired)
     if not count:
         return Gain(0, 0.0, 1.0)

@@ -48,10 +48,12 @@ class InstructionProposer:
             state.stats[MOVE].exhausted = True
             return
         first, *others = suspects
-        if is_description(first.name) or self._blame.accomplices(first, others, first.rows):
+        tried = [first.name]
+        if not self._blame.holds_up(first):
+            state.settle(MOVE, 1, [])
+        elif is_description(first.name) or self._blame.accomplices(first, others, first.rows):
             tried = self._rewrite_several(suspects)
         else:
-            tried = [first.name]
             self._rewrite_prompt(first.name)
         self._blame.record(tried, before=best)
         state.stats[MOVE].has_untried = self._blame.has_untried(suspects)
@@ -96,13 +98,14 @@ class InstructionProposer:
             if len(taken) >= self._affordable(self._width) or suspect.weight < CLOSE * first.weight:
                 break
             is_free = taken.isdisjoint([suspect.name, *self._blame.accomplices(suspect, (), suspect.rows)])
-            if is_description(suspect.name) and is_free and len(suspect.rows) > 1:
+            if is_description(suspect.name) and is_free and self._blame.holds_up(suspect):
                 groups.append([each for each in self._group(suspect, ()) if each.name not in taken])
         return groups
 
     def _group(self, suspect: Suspect, others: Sequence[Suspect]) -> list[Minibatch]:
         best = self._state.best
-        rows = self._failures.pick(best, MINIBATCH_SIZE, among=suspect.rows)
+        among = suspect.rows if is_description(suspect.name) else self._blame.steady(suspect.name, suspect.rows)
+        rows = self._failures.pick(best, MINIBATCH_SIZE, among or suspect.rows)
         names = [suspect.name, *self._blame.accomplices(suspect, others, rows)]
         tools = [name for name in names if is_tool(name, best.texts)]
         right = [
@@ -131,17 +134,17 @@ class InstructionProposer:
         for parent in dict.fromkeys(parents):
             self._failures.find(parent, MINIBATCH_SIZE * parents.count(parent))
         picked = [
-            (parent, self._failures.pick(parent, MINIBATCH_SIZE, self._using(name, parent))) for parent in parents
+            (parent, self._failures.pick(parent, MINIBATCH_SIZE, self._failures_of(name, parent))) for parent in parents
         ]
         distinct = {(parent, frozenset(rows)): Minibatch(parent, name, rows) for parent, rows in picked if rows}
         return list(distinct.values())
 
-    def _using(self, name: str, parent: Candidate) -> list[int]:
-        """The failures in which a prompt took part, as far as that is known."""
+    def _failures_of(self, name: str, parent: Candidate) -> list[int]:
+        """Those in which a prompt took part, as far as that is known, and that are not chance."""
         known = self._failures.known(parent)
-        is_one_of_several = len(prompts_in(parent.texts)) > 1
-        using = [row for row in known if name in parent.results[row].steps]
-        return using if using and is_one_of_several else known
+        if len(prompts_in(parent.texts)) > 1:
+            known = [row for row in known if name in parent.results[row].steps] or known
+        return self._blame.steady(name, known) if parent is self._state.best else known
 
     def _pareto_parent(self) -> Candidate:
         """GEPA's way round a local optimum: a contender is drawn by the number of rows on which it beats the best."""

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, covariance, fmean, variance
 
-from holdgate.search.candidate import Candidate, gain
+from holdgate.search.candidate import Candidate, Gain, Result, gain, gain_of, shared_rows
 from holdgate.search.evaluator import Evaluator
+from holdgate.search.names import TOOL, tool_of
 from holdgate.search.owner import OutOfBudget
 
 PRIOR_SPREAD = 0.12  # how far from its expected gain a new candidate usually turns out to be
@@ -82,10 +83,26 @@ class Race:
 
 def _estimate(candidate: Candidate, best: Candidate, prior: float) -> Estimate:
     prior += SIZE_EDGE if candidate.size < best.size else -SIZE_EDGE
-    seen = gain(candidate, best)
+    by_tools = _gain_by_tools(candidate, best)
+    seen, luck = (by_tools, 0.0) if by_tools else (gain(candidate, best), _luck(best, candidate))
     weight = PRIOR_SPREAD**2 / (PRIOR_SPREAD**2 + seen.error**2)
-    mean = weight * (seen.mean + _luck(best, candidate)) + (1 - weight) * prior
+    mean = weight * (seen.mean + luck) + (1 - weight) * prior
     return Estimate(mean, math.sqrt(weight) * seen.error)
+
+
+def _gain_by_tools(candidate: Candidate, best: Candidate) -> Gain | None:
+    """For an edit to tools alone. It bears on few rows, and chance mistakes with the other tools would drown those."""
+    edited = {tool_of(name, best.texts) for name, text in candidate.texts.items() if text != best.texts[name]}
+    if not all(name.startswith(TOOL) for name in edited):
+        return None
+
+    def is_elsewhere(result: Result) -> bool:
+        named = {tool_of(name, best.texts) for name in (*result.faults, *result.tools)}
+        is_explained = result.score == 1 or bool(result.faults)
+        return is_explained and all(name.startswith(TOOL) and name not in edited for name in named)
+
+    pairs = [(candidate.results[row], best.results[row]) for row in sorted(shared_rows(candidate, best))]
+    return gain_of([0.0 if is_elsewhere(new) and is_elsewhere(old) else new.score - old.score for new, old in pairs])
 
 
 def _luck(best: Candidate, candidate: Candidate) -> float:

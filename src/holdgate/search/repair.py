@@ -31,10 +31,12 @@ def repaired(text: str, original: str, find: FindTags, inputs: Sequence[Values])
     pieces = cut(text, written | set(tags))
     pieces[1::2] = [each if each in tags else spelling.get(_bare(each), each) for each in pieces[1::2]]
     respelt = text = "".join(pieces)
-    for number, line in enumerate(original.split("\n")):
+    lines = original.split("\n")
+    # Of a loop or a condition, nobody can say which of the new words belong inside it.
+    blocks = [number for number, line in enumerate(lines) if "{%" in line]
+    for number, line in enumerate(lines):
         held = [tag for tag in find(line) if tag in tags]
-        # Of a lost loop or condition, nobody can say which of the new words belong inside it.
-        if held and not any(tag in text or tag.startswith("{%") for tag in held):
+        if held and not any(tag in text for tag in held) and not (blocks and blocks[0] <= number <= blocks[-1]):
             text = _with_line(text, line, held, is_first=number == 0)
             if any(_is_written_out(tag, text, original, inputs) for tag in held):
                 return respelt
