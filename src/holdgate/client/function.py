@@ -3,7 +3,6 @@
 import inspect
 import sys
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,15 @@ def bind(version: Function, function: Any, *, strict: bool, **connection: Any) -
         raise InputError(f"Expected the function {version.entry}, found a {type(function).__name__}.")
     if strict:
         _check_origin(version, function)
-    return partial(function, dict(version.prompts))
+
+    # Each call gets its own dict, as each row did at the gate.
+    def call(*args: Any, **inputs: Any) -> Any:
+        return function(dict(version.prompts), *args, **inputs)
+
+    async def call_async(*args: Any, **inputs: Any) -> Any:
+        return await call(*args, **inputs)
+
+    return call_async if inspect.iscoroutinefunction(function) else call
 
 
 def _check_origin(version: Function, function: Any) -> None:

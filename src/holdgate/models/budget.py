@@ -99,6 +99,6 @@ def require_bound(most_cost: float | None, model: str) -> float:
     if most_cost is None:
         raise InputError(
             f"To keep to max_cost, holdgate must know the most that a call to {model} can cost. "
-            "Set `price` and `params: {max_tokens: N}` on that model."
+            "Set `price` and `params: {max_tokens: N}` on that model. A function must also send a limit of its own."
         )
     return most_cost

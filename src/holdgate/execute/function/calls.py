@@ -108,7 +108,8 @@ class Switchboard:
         if (row := _row.get()) in self._running:
             return row
         self.has_stray_calls |= bool(self._running)
-        return next(iter(self._running)) if len(self._running) == 1 else None
+        # Any row will do if several are running, since they will all be run again, from the cache.
+        return min(self._running, key=lambda each: len(each.calls), default=None)
 
 
 def _with_context(initialise: Callable[..., None], context: ssl.SSLContext) -> Callable[..., None]:
