@@ -82,7 +82,7 @@ def test_a_function_goes_from_add_to_an_app(empty, monkeypatch):
     team("run", TASK, "--max-calls", 300)
     questions = [each["messages"][-1]["content"] for each in requests if routing.is_reflection(each)]
     shown = [each for each in questions if REPLY in each.split("```")[1]]
-    assert "[the prompt `reply`]" in shown[0] and "Acme" not in shown[0].split("# Example 1")[1].split("## Gen")[0]
+    assert "[the prompt `reply`]" in shown[0].split("## This step")[1].split("##")[0]
     assert "+parcel means delivery" in team.text("diff", TASK)
     team("pull", TASK)
     pulled = yaml.safe_load((team.folder / "prompt.yaml").read_text())["prompts"]

@@ -12,6 +12,7 @@ from holdgate.models.cache import Calls, ReplyCache, Request
 from holdgate.models.endpoint import Endpoint, Endpoints
 from holdgate.models.line import Line
 from holdgate.models.reply import BudgetSpentError, ProviderError, Reply
+from holdgate.models.verbatim import Verbatim
 from holdgate.stats.bursts import LONG_RUN
 
 
@@ -69,8 +70,8 @@ class Gateway:
     async def ask(self, endpoint: Endpoint, request: Request) -> Reply:
         reply = await endpoint.call(request, self.budget)
         if reply.is_blank or reply.error:  # a proxy or a filter may have answered, and not the model
-            return replace(reply, model=self._models.get(endpoint.cache_key, ""))
-        first = self._models.setdefault(endpoint.cache_key, reply.model)
+            return replace(reply, model=self._models.get(_source(endpoint, request), ""))
+        first = self._models.setdefault(_source(endpoint, request), reply.model)
         if reply.model != first and self._caching.same_model_only:
             raise ProviderError(
                 f"The model behind {endpoint.identity} changed during the run, from {first[:80]!r} to "
@@ -84,9 +85,10 @@ class Gateway:
     async def _of_todays_model(
         self, endpoint: Endpoint, calls: Calls, earlier: dict[bytes, Reply]
     ) -> dict[bytes, Reply]:
-        if endpoint.cache_key not in self._models:  # it takes one live call to learn which model answers today
-            await self.ask(endpoint, calls[min(earlier, key=lambda key: earlier[key].is_blank)])
-        return {key: reply for key, reply in earlier.items() if reply.model == self._models.get(endpoint.cache_key)}
+        probe = calls[min(earlier, key=lambda key: earlier[key].is_blank)]
+        if (source := _source(endpoint, probe)) not in self._models:
+            await self.ask(endpoint, probe)  # it takes one live call to learn which model answers today
+        return {key: reply for key, reply in earlier.items() if reply.model == self._models.get(source)}
 
     async def _send(self, endpoint: Endpoint, calls: Calls) -> dict[bytes, Reply]:
         replies: dict[bytes, Reply] = {}
@@ -109,6 +111,13 @@ class Gateway:
         if errors:
             raise min(errors, key=lambda error: isinstance(error, BudgetSpentError))
         return replies
+
+
+def _source(endpoint: Endpoint, request: Request) -> str:
+    """Azure and some proxies spell one model's name differently at each route, or in a stream."""
+    if isinstance(request, Verbatim):
+        return f"{endpoint.cache_key} {request.path} {bool(request.body.get('stream'))}"
+    return endpoint.cache_key
 
 
 @asynccontextmanager
