@@ -28,6 +28,7 @@ class Gateway:
         self.budget = budget
         self._cache, self._caching, self._on_reply = cache, caching, on_reply
         self._models: dict[str, str] = {}  # the one that each endpoint has reported in this run
+        self._probing = asyncio.Lock()
         self._lines: dict[Endpoint, Line] = {}
 
     async def complete(
@@ -86,8 +87,10 @@ class Gateway:
         self, endpoint: Endpoint, calls: Calls, earlier: dict[bytes, Reply]
     ) -> dict[bytes, Reply]:
         probe = calls[min(earlier, key=lambda key: earlier[key].is_blank)]
-        if (source := _source(endpoint, probe)) not in self._models:
-            await self.ask(endpoint, probe)  # it takes one live call to learn which model answers today
+        source = _source(endpoint, probe)
+        async with self._probing:  # a program's rows all come here at once
+            if source not in self._models:  # it takes one live call to learn which model answers today
+                await self.ask(endpoint, probe)
         return {key: reply for key, reply in earlier.items() if reply.model == self._models.get(source)}
 
     async def _send(self, endpoint: Endpoint, calls: Calls) -> dict[bytes, Reply]:
