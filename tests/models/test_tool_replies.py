@@ -79,7 +79,7 @@ def test_anthropics_tool_calls_and_images_through_litellm(empty, monkeypatch):
     assert [tool["name"] for tool in provider.requests[-1]["tools"]] == ["track", "refund"]
 
     async def work(endpoint):
-        await endpoint.call({"model": model["model"], **showing("https://127.0.0.1:1/a.png")}, Budget())
+        await endpoint.call({"model": model["model"], **showing(f"https{provider.address[4:]}/a.png")}, Budget())
         assert provider.requests[-1]["messages"][0]["content"][0]["source"]["type"] == "url"
         with pytest.raises(InputError, match="fetches none"):
             await endpoint.call({"model": model["model"], **showing(f"{provider.address}/a.png")}, Budget())
@@ -105,8 +105,8 @@ def test_anthropics_tool_calls_and_images_through_litellm(empty, monkeypatch):
     )
 
 
-def test_an_images_cost_does_not_hang_on_its_length(tmp_path):
-    model = ModelPolicy(model="openai/small", api_base="http://127.0.0.1:1/v1", price={"input": 1, "output": 0})
+def test_an_images_cost_does_not_hang_on_its_length(tmp_path, provider):
+    model = ModelPolicy(model="openai/small", api_base=provider.address, price={"input": 1, "output": 0})
     endpoint = Endpoints(tmp_path, print).get(model)
     short, long = (endpoint.most_cost(showing(url)) for url in ("https://a/b", "data:image/png;base64," + "A" * 10**6))
     assert short == long == pytest.approx(0.05, rel=0.01)
@@ -127,7 +127,10 @@ def test_the_real_135m_model_takes_tools_and_ignores_none(tmp_path, real_cache):
         assert not any(each.get("content") for each in deltas)
         reply = await endpoint.call({"messages": [ASK]} | schema, Budget())
         assert json.loads(reply.text).keys() == {"order"}
-        for refused, key in [(request | schema, "response_format"), (showing("https://127.0.0.1:1/a"), "image_url")]:
+        for refused, key in [
+            (request | schema, "response_format"),
+            (showing("data:image/png;base64,AAAA"), "image_url"),
+        ]:
             with pytest.raises(InputError, match=key):
                 await endpoint.call(refused, Budget())
 
