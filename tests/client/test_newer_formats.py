@@ -20,7 +20,7 @@ def publish(team, **changes):
 def test_an_unknown_entry_that_serves_nothing_is_passed_over(team):
     client = team.client()
     client.get(TASK)
-    team.forge("labels-wanted", {"count": 3})
+    team.forge("labels-wanted", {"count": 3, "version": 1, "digest": client.get(TASK).digest})
     client.refresh()
     assert (client.status(TASK).error, team.served().version) == (None, 1)
     assert "labels-wanted" in team.text("log", TASK)
@@ -52,7 +52,7 @@ def test_an_entry_that_must_be_understood_stops_writers_and_no_app(team):
         lambda team: publish(team, format=99),
         lambda team: publish(team, retriever={"k": 8}),
         lambda team: publish(team, outputs={"intent": {"type": "tree", "values": [], "optional": False}}),
-        lambda team: team.forge("canary", {"version": 2, "digest": team.served().digest, "share": 0.1}),
+        lambda team: team.forge("canary", {"version": 2, "digest": team.served().digest, "share": 0.1}, serves=True),
     ],
     ids=["format", "key", "type", "way of serving"],
 )

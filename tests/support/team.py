@@ -116,7 +116,7 @@ class Team:
         record = json.loads(base64.b64decode(json.loads(newest.read_text())["payload"]))
         position = record["position"] + 1
         record |= {"position": position, "previous": files.digest(newest.read_bytes()), "kind": kind, "body": body}
-        record |= {"latest": record["latest"] | {kind: position}, **more}
+        record |= {"latest": record["latest"] | {kind: position}, "serves": False, **more}
         newest.with_name(f"{position:06}.json").write_bytes(seal(json.dumps(record).encode(), Signer.find().key))
 
     def client(self, **options):

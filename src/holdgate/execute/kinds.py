@@ -1,4 +1,4 @@
-"""The kinds of version. Nothing else in the pipeline tells them apart."""
+"""How each kind of version is built from a task's files, and started."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager

@@ -15,7 +15,7 @@ from holdgate.store.backends import Store
 from holdgate.store.envelope import seal
 from holdgate.store.events import KINDS, Event, Naming, Publication, Serving, event_of
 from holdgate.store.folder import Folder
-from holdgate.store.log import FORMAT, TASK_NAME, Log, entry_file, version_file
+from holdgate.store.log import FORMAT, SERVING, TASK_NAME, Log, entry_file, version_file
 from holdgate.store.signer import Signer, trusted_signer
 from holdgate.store.state import after, fold
 from holdgate.store.trust import Trust
@@ -121,6 +121,7 @@ class History(Recent):
             "nonce": os.urandom(8).hex(),
             "kind": event.kind,
             "must_understand": event.must_understand,
+            "serves": event.kind in SERVING,
             "latest": (self.entries[-1].latest if self.entries else {}) | {event.kind: position},
             "body": event.body,
         }

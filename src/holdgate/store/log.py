@@ -67,11 +67,7 @@ class Entry:
     body: dict[str, Any]
     latest: dict[str, int]  # the position of the newest entry of each kind, up to this one
     must_understand: bool
-
-    @property
-    def serves(self) -> bool:
-        """Whether it sets the served version. Of any kind, known or not, those and no others name one so."""
-        return "version" in self.body and "digest" in self.body
+    serves: bool  # whether it sets the served version. An entry says so itself, for releases that lack its kind
 
 
 @dataclass(frozen=True)
@@ -122,7 +118,10 @@ class Log:
                 raise IntegrityError(f"{where} is signed by {key.name!r}, whose key was revoked before it.")
             expected = record["previous"]
             kind, at, body, latest = record["kind"], record["at"], record["body"], record["latest"]
-            yield Entry(where, position, kind, at, key, digest, body, latest, record.get("must_understand", False))
+            serves = kind in SERVING or record.get("serves", False)
+            yield Entry(
+                where, position, kind, at, key, digest, body, latest, record.get("must_understand", False), serves
+            )
 
     def holds(self, position: int, digest: str) -> bool:
         """Whether an entry seen earlier is still there. A hash chain cannot show a cut-off tail."""

@@ -33,11 +33,11 @@ def fold(events: Iterable[Event]) -> State:
 
 def after(state: State, event: Event) -> State:
     match event:
-        # A change of what is served ends any shadow, question and approval.
         case Publication():
-            return State((*state.versions, event), event, event if _is_proved(state, event) else state.last_proved)
+            last_proved = event if _is_proved(state, event) else state.last_proved
+            return replace(_serving(state, event), versions=(*state.versions, event), last_proved=last_proved)
         case Serving():
-            return State(state.versions, event, state.last_proved)
+            return _serving(state, event)
         case Shadow():
             return replace(state, shadow=event)
         case ShadowEnded():
@@ -49,6 +49,10 @@ def after(state: State, event: Event) -> State:
         case Decline():
             return replace(state, shadow=None, question=None, approval=None)
     return state
+
+
+def _serving(state: State, event: Serving) -> State:
+    return replace(state, served=event, shadow=None, question=None, approval=None)
 
 
 def _is_proved(state: State, event: Publication) -> bool:
