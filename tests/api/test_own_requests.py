@@ -7,7 +7,7 @@ import pickle
 import pytest
 from openai import OpenAI
 from support.shapes import REFUND, SHAPES, TRACK, TRACKED, call, calling, said, system, user
-from support.team import TASK, read_rows, until, write_rows
+from support.team import TASK, read_rows, write_rows
 
 from holdgate import Project
 from holdgate.artifact.version import Text
@@ -98,6 +98,8 @@ def test_what_cannot_be_graded_is_refused_by_its_key(empty):
     say = SUPPORT["messages"][1]
     for key, change in {
         "`n`": {"n": 2},
+        "`temperature`": {"temperature": "0.5"},
+        "`top_p`": {"top_p": float("nan")},
         "`model`": {"model": "{{model}}"},
         "`tools[1].type`": {"tools": [TRACK, {"type": "web_search"}]},
         "`tools[0]`": {"tools": [TRACK["function"]]},
@@ -200,8 +202,8 @@ def test_neither_tuned_words_nor_values_are_read_as_template(support):
     assert pickle.loads(pickle.dumps(prompt)).request(shop="A", message="B")["tools"] == SUPPORT["tools"]
 
 
-def test_people_edit_it_and_a_running_app_takes_only_new_descriptions(support, caplog):
-    client = support.client(cache=False, refresh_seconds=0.01)
+def test_people_edit_it_and_a_running_app_takes_only_new_descriptions(support):
+    client = support.client(cache=False)
     assert client.get(TASK).version == 1
     edit(support, "  tools:\n", "  tools:\n  # The courier's.\n")
     written = (support.folder / "prompt.yaml").read_text()
@@ -211,13 +213,13 @@ def test_people_edit_it_and_a_running_app_takes_only_new_descriptions(support, c
     diff = support("diff", TASK)["diff"]
     assert "+tool:track.order: As on the receipt" in diff and "+request.temperature: 1" in diff
     support("promote", TASK, "--candidate", "prompt", "--override", "--reason", "Clearer")
-    until(lambda: client.get(TASK).version == 2)
+    client.refresh()
     assert "As on the receipt" in json.dumps(client.get(TASK).request(shop="A", message="B")["tools"])
 
     edit(support, "description:\n            type: string", "description:\n            type: integer")
     support("promote", TASK, "--candidate", "prompt", "--override", "--reason", "Another type")
     assert support.served().version == 3
-    until(lambda: client.get(TASK) and caplog.records)
+    client.refresh()
     assert client.get(TASK).version == 2
 
     support("rollback", TASK, "--to", "1")

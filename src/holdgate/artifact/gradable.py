@@ -3,6 +3,7 @@
 Each check raises ValueError with the key's name. A variable passes here, and is checked again with its value.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -38,6 +39,10 @@ _REFUSED = {
     "audio": "a spoken reply cannot be graded",
 }
 _FIXED = ("n", "stream", "modalities", "extra_body", "service_tier", "max_tokens", "max_completion_tokens")
+_NUMBERS = (
+    *("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty", "top_logprobs"),
+    *("max_tokens", "max_completion_tokens"),
+)
 _PARTS = {"text": "text", "refusal": "refusal", "image_url": "image_url", "input_audio": "input_audio", "file": "file"}
 
 
@@ -75,6 +80,8 @@ def _check_parameter(path: Path, value: object) -> None:
         raise _fault(path, _REFUSED[key])
     if key in ("n", "best_of") and value not in (1, None):
         raise _fault(path, _ONE_REPLY)
+    if key in _NUMBERS and not (value is None or is_variable(value) or _is_a_number(value)):
+        raise _fault(path, f"expected a number, found {str(value)[:40]!r}")
     if key == "modalities" and value not in (["text"], None):
         raise _fault(path, "only a reply in text can be graded")
     if key not in CLIENT_KEYWORDS and key != "messages":
@@ -82,6 +89,10 @@ def _check_parameter(path: Path, value: object) -> None:
         for each in [path] if is_schema else _keys_in(value, path):
             if re.search(_CONNECTION, str(each[-1])) and not str(each[-1]).endswith(("eos_token", "bos_token")):
                 raise _fault(each, "a request names no endpoint, key or header; those go under `models`")
+
+
+def _is_a_number(value: object) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
 def _keys_in(value: object, path: Path) -> Iterator[Path]:

@@ -47,16 +47,17 @@ class Request:
                 raise ValueError("expected the body of a chat request, which is one JSON object")
             if _depth_of(body) > _DEEPEST:
                 raise RecursionError
-            files.json_bytes(body)  # refuses NaN and half characters
             model = body.pop("model", None)
             if not isinstance(model, str) or not model.strip() or tags_in(model):
                 raise ValueError("`model`: expected the model's name, which cannot be a variable")
             check_body(body, through_litellm=False)
+            files.json_bytes([model, body])  # refuses NaN and half characters
             for path, words in bodies.strings_in(body):
                 if SECRET.search(words):
                     raise ValueError(f"`{bodies.spelt(path)}`: it holds what looks like a key, and would be published")
         except json.JSONDecodeError as error:
-            raise InputError(f"{where}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+            found = repr(error.doc[error.pos : error.pos + 12]) if error.doc[error.pos :] else "the end of the file"
+            raise InputError(f"{where}, line {error.lineno}: not valid JSON: {error.msg}, found {found}.") from None
         except RecursionError:
             raise InputError(f"{where}: it is nested more than {_DEEPEST} deep.") from None
         except (ValueError, TypeError) as error:
