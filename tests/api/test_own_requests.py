@@ -3,6 +3,7 @@
 import csv
 import json
 import pickle
+import sys
 
 import pytest
 from openai import OpenAI
@@ -11,6 +12,7 @@ from support.team import TASK, read_rows, write_rows
 
 from holdgate import Project
 from holdgate.artifact.version import Text
+from holdgate.errors import HoldgateError
 
 
 def add(team, request, rows, *options, command=None):
@@ -259,7 +261,11 @@ def test_the_names_of_tunable_texts_follow_references(empty):
     demo = version.step({"email": row["email"]}, version.parse(shape.reply), shape.reply)
     shown = version.with_texts({**version.texts, "prompt": Text("Read.", [demo])}).messages({"email": "Next"})
     assert shown[1:] == [user(row["email"]), {"role": "assistant", "content": shape.reply}, user("Next")]
-    edit(empty, "demos: []", f"demos: [{json.dumps(row)}]")
+    edit(empty, "demos: []", f"demos: [{json.dumps(demo)}]")
+    assert list(empty("export", TASK, "prompt")["messages"][2].values()) == ["assistant", shape.reply]
+    edit(empty, " intent:", " wish:")
+    assert "no property 'intent'" in empty.error("diff", TASK)
+    edit(empty, json.dumps(demo), json.dumps(row))
     assert "lacks 'reasoning'" in empty.error("diff", TASK)
 
 
@@ -298,3 +304,11 @@ def test_a_request_alone_is_served_and_gets_its_rows_later(empty):
     assert sum(empty("add", TASK, "--data", data)["rows"].values()) == 12
     assert empty("eval", TASK)["rows"]
     assert "already exists" in empty.refusal("add", TASK, "--data", data, "--inputs", "message", "--outputs", "calls")
+
+
+def test_only_loops_and_conditions_need_the_template_library(support, monkeypatch):
+    monkeypatch.setitem(sys.modules, "minijinja", None)
+    with pytest.raises(HoldgateError, match=r"holdgate\[templates\]"):
+        support.served()
+    edit(support, "{% if shop == 'Acme' %} Be brief.{% endif %}", "")
+    assert support("export", TASK, "prompt")["messages"][0] == system("You help customers of {{shop}}. Never promise.")

@@ -109,7 +109,7 @@ def _output(
         found = infer_output(records, name, declared, alone=alone)
         return replace(found, json_schema=_alone(root, root)) if found.type == "object" and root and alone else found
     offered = branches([properties[name]], root)
-    kinds = {kind for each in offered for kind in _listed(each.get("type", []))}
+    kinds = {str(kind) for each in offered for kind in _listed(each.get("type", []))}
     values = [value for each in offered for value in _listed(each.get("enum", each.get("const", [])))]
     may_be_null = "null" in kinds or None in values or name not in _listed(root.get("required", []))
     optional = may_be_null or (is_known and any(map(is_blank, cells)))

@@ -90,6 +90,12 @@ class Answers:
             return False
         return self._properties is not None and (self._may_be_whole or set(self._properties) <= self._fields.keys())
 
+    def check_outputs(self) -> None:
+        """Raise ValueError if the request does not ask for one of them."""
+        if self._properties and not self._may_be_whole:
+            for name in self._fields.keys() - set(self._properties):
+                raise ValueError(f"the request's schema has no property {name!r}, which holdgate.yaml has as an output")
+
     def check(self, demo: Values) -> None:
         """Raise ValueError unless it holds a whole answer, and nothing that no answer has."""
         others = demo.keys() - {*self._inputs, *self._outputs}

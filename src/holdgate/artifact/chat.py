@@ -111,7 +111,8 @@ class Chat(Version):
         return request
 
     def apps_request(self, inputs: Values) -> dict[str, Any]:
-        return self._for_the_app(self.request(inputs)) if self.body else self.request(inputs)
+        request: dict[str, Any] = self._filled(self._fill_request, inputs)
+        return self._for_the_app(request) if self.body else request
 
     def export(self) -> dict[str, Any]:
         request: Document = unfilled({**self._arguments, "messages": self._turns})
@@ -131,7 +132,7 @@ class Chat(Version):
         if inputs.keys() != set(self.inputs):
             raise InputError(f"The task {self.task} takes the inputs {self.inputs}, not {list(inputs)}.")
         try:
-            return fill(self._read(inputs))
+            return fill(self._read(inputs) if self.input_types or self.body else inputs)
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(f"An input of the task {self.task} cannot be used: {error}.") from None
 
@@ -330,6 +331,8 @@ class Chat(Version):
         used = {name for _, template in self.templates for name in template.variables}
         if unused := [name for name in self.inputs if name not in used]:
             raise ValueError(f"the input {unused[0]} is never used; add {{{{{unused[0]}}}}}")
+        if self._answers:
+            self._answers.check_outputs()
         self.check_demos_can_be_shown()
 
     def check_demos_can_be_shown(self) -> None:

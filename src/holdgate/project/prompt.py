@@ -91,8 +91,8 @@ def _read_request(task: TaskConfig, document: Document, written: _PlainFile) -> 
     if within and written.instructions:
         raise document.error(["instructions"], "the request's system message has a text too; keep one of the two")
     demos = [
-        _read_demo(task, document, index, {name: demo[name] for name in demo if name in task.fields.names})
-        | {name: typed(value) for name, value in demo.items() if name not in task.fields.names}
+        typed(demo)
+        | _read_demo(task, document, index, {name: demo[name] for name in demo if name in task.fields.names})
         for index, demo in enumerate(written.demos or ())
     ]
     text = Text(within or str(written.instructions or ""), demos)
