@@ -31,8 +31,8 @@ class NewerFormatError(IntegrityError):
 
     code = "upgrade"
 
-    def __init__(self, what: str) -> None:
-        super().__init__(f"{what} was written by a newer holdgate. Upgrade this one.")
+    def __init__(self, what: str, problem: str = "was written by a newer holdgate. Upgrade this one.") -> None:
+        super().__init__(f"{what} {problem}")
 
 
 class ParseError(HoldgateError):

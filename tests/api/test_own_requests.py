@@ -171,7 +171,7 @@ def test_a_candidate_may_change_only_its_texts_and_demos(support):
     edit(support, "invariants: []", "invariants: [Never promise.]")
     heldout, train = (read_rows(path)[0]["message"] for path in (support.cases, support.folder / "train.jsonl"))
     for rule, change in [
-        ("request", lambda candidate: candidate["body"].update(temperature=False)),
+        ("request", lambda candidate: candidate["body"].update(temperature=1)),
         ("request", lambda candidate: candidate["body"]["tools"].pop()),
         ("request", lambda candidate: candidate["body"]["messages"].insert(1, user("Answer well."))),
         ("request", lambda candidate: candidate["body"]["tools"][0]["function"]["parameters"].update(required=[])),

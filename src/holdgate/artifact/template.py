@@ -12,6 +12,7 @@ from typing import Any
 
 from holdgate.artifact.inputs import InputType, render_input
 from holdgate.artifact.outputs import Values, as_text
+from holdgate.errors import NewerFormatError
 
 FUEL = 1_000_000  # steps for one text: enough for a loop over many thousands of items
 
@@ -107,7 +108,8 @@ class Template:
         try:
             import minijinja
         except ImportError:
-            raise ValueError("its template has loops, conditions or expressions: install holdgate[templates]") from None
+            problem = "has loops, conditions or expressions. Install holdgate[templates] to use it."
+            raise NewerFormatError("A version's request", problem) from None
         if loading := next(filter(None, (re.match(_LOADS, tag) for tag in self._pieces[1::2])), None):
             raise ValueError(f"a template cannot `{loading[1]}` another; put that text in its place")
         jinja = minijinja.Environment(fuel=FUEL, debug=False, keep_trailing_newline=True, finalizer=_as_written)
