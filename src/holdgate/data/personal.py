@@ -4,8 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 
-from holdgate.data.images import is_picture
-
 EMAIL = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[A-Za-z]{2,24}")
 SECRET = re.compile(
     r"\b(?:(?:sk|rk|xox[a-z]|glpat)[-_][\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|hf_\w{30,}|AKIA[A-Z0-9]{16}"
@@ -48,8 +46,6 @@ def is_personal(value: object, name: str = "") -> bool:
         return any(is_personal(each, name) for each in value)
     if value is None or value == "" or isinstance(value, bool):
         return False
-    if is_picture(value):  # which may show anything
-        return True
     text = _plain(f"{name}: {str(value).removesuffix('.0')}")
     is_secret = SECRET.search(text) or re.search(_TOLD_SECRET, text)
     return bool(is_secret or re.search(_ANY_EMAIL, text) or any(personal_numbers(text)))

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from holdgate.artifact.body import strings_in
+from holdgate.data.images import is_picture
 from holdgate.data.personal import is_personal
 from holdgate.data.rows import Row
 from holdgate.live.outcomes import Book, Outcome
@@ -34,7 +36,7 @@ def offered(book: Book, reading: Reading, policy: OutcomesPolicy, watched_since:
     kept_back = set()
     for each in new:
         if each.row and each.row.fingerprint not in evidence:
-            if policy.publish_personal or not (each.row.images or is_personal(each.row.demo)):
+            if policy.publish_personal or not (_has_a_picture(each.row) or is_personal(each.row.demo)):
                 rows[each.kind][each.row.fingerprint] = each.row
             else:
                 kept_back.add(each.key)
@@ -53,3 +55,8 @@ def offered(book: Book, reading: Reading, policy: OutcomesPolicy, watched_since:
 
 def _is_picked(row: Row, share: float) -> bool:
     return int(row.fingerprint[-4:], 16) < share * 2**16
+
+
+def _has_a_picture(row: Row) -> bool:
+    """It may show anything."""
+    return bool(row.images) or any(is_picture(text) for _, text in strings_in(row.demo))

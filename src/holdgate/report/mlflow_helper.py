@@ -64,7 +64,7 @@ def _mirror(client: Any, served: Record) -> None:
     number = prompt.tags.get(tag) if prompt else None
     if number is None:
         tags = {"holdgate.version": str(served["version"]), "holdgate.digest": served["digest"]}
-        if served["request"]:
+        if served.get("request"):
             tags["holdgate.request"] = served["request"][:100_000]  # the most that a tag may hold
         number = client.register_prompt(name, served["template"], f"holdgate version {served['version']}", tags).version
         client.set_prompt_tag(name, tag, str(number))
