@@ -30,11 +30,14 @@ os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 
 def _respond(listener):
     @cache
-    def response(text, is_stream):
+    def response(text, is_stream, is_call):
         if is_stream:
             event = f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': text}}]})}\n\ndata: [DONE]\n\n"
             return f"HTTP/1.1 200 OK\r\nContent-Length: {len(event)}\r\n\r\n{event}".encode()
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        if is_call:
+            call = {"id": "1", "type": "function", "function": {"name": text, "arguments": '{"order": "A7"}'}}
+            choice["message"] |= {"content": None, "tool_calls": [call]}
         usage = {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 10}
         body = json.dumps(
             {
@@ -56,7 +59,9 @@ def _respond(listener):
                 body = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
                 marker = re.search(rb"marker-\d+", body)
                 text = marker[0].decode() if marker else "<intent>refund</intent>" if b"<intent>" in body else "refund"
-                writer.write(response(text, b'"stream": true' in body))
+                if b'"json_schema"' in body:
+                    text = '{"intent": {"name": "refund", "items": [{"sku": "A7"}, {"sku": "B2"}]}}'
+                writer.write(response(text, b'"stream": true' in body, b'"tools"' in body))
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
 

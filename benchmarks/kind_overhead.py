@@ -1,9 +1,9 @@
-"""Processor time a row through the gate, and the client's start, for a function beside a plain task.
+"""Processor time a row through the gate, and the client's start, for each kind of task.
 
-    python benchmarks/function_overhead.py
+    python benchmarks/kind_overhead.py
 
-The function makes one call a row with the OpenAI SDK, against an instant endpoint. A runner is killed when it is done,
-which loses its time to `getrusage`, so every process of the command is read as it runs.
+Each makes one call a row to an instant endpoint, and the function does so with the OpenAI SDK. A runner is killed
+when it is done, which loses its time to `getrusage`, so every process of the command is read as it runs.
 """
 
 import json
@@ -16,7 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from overhead import holdgate, instant_endpoint, make_project
+import yaml
+from overhead import holdgate, instant_endpoint, make_project, rows
 from tables import table
 
 ROWS, STARTS = 4000, 15
@@ -38,14 +39,55 @@ print(time.process_time() - began)
 """
 
 
+def an_object(**properties):
+    return {"type": "object", "properties": properties}
+
+
+def request(user="{{text}}", **more):
+    messages = [{"role": "system", "content": "Route it."}, {"role": "user", "content": user}]
+    return {"model": "instant", "messages": messages, **more}
+
+
+TEXT = {"type": "string", "description": "As the customer wrote it."}
+TOOLS = [
+    {
+        "type": "function",
+        "function": {"name": name, "description": "For orders.", "parameters": an_object(order=TEXT)},
+    }
+    for name in ("refund", "delivery")
+]
+SCHEMA = an_object(intent=an_object(name=TEXT, items={"type": "array", "items": an_object(sku=TEXT)}))
+REQUESTS = {  # each with the label that it gives a row's intent
+    "A request with two tools": (request(tools=TOOLS), lambda name: [{"name": name, "arguments": {"order": "A7"}}]),
+    "A request with a nested schema": (
+        request(response_format={"type": "json_schema", "json_schema": {"name": "answer", "schema": SCHEMA}}),
+        lambda name: {"name": name, "items": [{"sku": "B2"}, {"sku": "A7"}]},
+    ),
+    "A request with a condition": (request("{% if text %}Customer: {{ text }}{% endif %}"), str),
+}
+
+
+def add(root, task, *words):
+    holdgate(root, "add", task, *words, "--data", "data.jsonl", "--heldout", "heldout.jsonl", "--outputs", "intent")
+    policy = Path(root, "holdgate.yaml")
+    policy.write_text(policy.read_text() + "    gate: {stop_early: false}\n")
+    holdgate(root, "baseline", task)
+
+
+def time_request(root, task, body, label):
+    for name, part in (("data", rows(100, 0)), ("heldout", rows(ROWS // 2, 1))):
+        labelled = (row | {"intent": label(row["intent"])} for row in part)
+        Path(root, f"{name}.jsonl").write_text("\n".join(map(json.dumps, labelled)))
+    Path(root, "request.json").write_text(json.dumps(body))
+    add(root, task, "--request", "request.json")
+    edited = yaml.safe_load(Path(root, "compile", task, "prompt.yaml").read_text()) | {"instructions": "Another."}
+    return time_gate(root, task, json.dumps(edited)), time_start(root, task, "request(text='')")
+
+
 def add_function(root):
     Path(root, "app.py").write_text(APP)
     Path(root, "reply.txt").write_text("Route it.")
-    words = "--program app.py:answer --prompt reply=reply.txt --data data.jsonl --heldout heldout.jsonl"
-    holdgate(root, "add", "function", *words.split(), "--outputs", "intent")
-    policy = Path(root, "holdgate.yaml")
-    policy.write_text(policy.read_text() + "    gate: {stop_early: false}\n")
-    holdgate(root, "baseline", "function")
+    add(root, "function", "--program", "app.py:answer", "--prompt", "reply=reply.txt")
 
 
 def time_gate(root, task, prompt):
@@ -84,9 +126,9 @@ if __name__ == "__main__":
         Path(folder, "stub/openai.py").write_text("OpenAI = dict")
         stubbed = "import sys; sys.path.insert(0, 'stub'); from app import answer"
         start = time_start(folder, "function", "apply(answer)", stubbed)
-        lines = [
-            ["Plain task", f"{1000 * plain[0]:.2f} ms", f"{1000 * plain[1]:.0f} ms"],
-            ["Function", f"{1000 * function:.2f} ms", f"{1000 * start:.0f} ms"],
-            ["The function alone, with no holdgate", f"{1000 * time_sdk(folder, endpoint):.2f} ms", ""],
-        ]
+        times = {"Plain task": plain}
+        times |= {name: time_request(folder, f"request{n}", *REQUESTS[name]) for n, name in enumerate(REQUESTS)}
+        times["Function"] = function, start
+        lines = [[name, f"{1000 * row:.2f} ms", f"{1000 * begin:.0f} ms"] for name, (row, begin) in times.items()]
+        lines.append(["The function alone, with no holdgate", f"{1000 * time_sdk(folder, endpoint):.2f} ms", ""])
     print(table(["Kind", "Processor time a row", "Client's start"], lines))
