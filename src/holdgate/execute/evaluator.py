@@ -82,7 +82,7 @@ class Evaluator:
             if is_live:
                 ReplyCache(cache, reuse).close()  # opening it clears out what an earlier release kept there
             caching = Caching(None if is_live else cache, reuse, same_model_only=True)
-            most = len(rows) * samples * sum(len(side.version.texts) + bool(self._judge) for side in sides)
+            most = len(rows) * samples * sum(side.version.calls_a_row + bool(self._judge) for side in sides)
             advance = stack.enter_context(self._progress.bar(f"{label} {task.name}", most))
             gateway = await stack.enter_async_context(open_gateway(self.endpoints, caching, self.budget, advance))
             if self._judge:

@@ -16,6 +16,7 @@ AFTER_A_MISS = 0.4  # what is left of a text's weight each time that rewriting i
 CLOSE = 0.5  # of the first suspect's weight. A text with less waits for a later round.
 BY_CHANCE = 0.25  # the weight of a failure that an idle edit has mended
 CONTROL_ROWS = 5
+_LEAST_RATE = 0.001  # a row that crashed may show no call, and a weight of zero would never get its turn
 MOST_TOGETHER = 3  # texts that are rewritten for the same failures
 
 
@@ -31,7 +32,7 @@ class Blame:
         self._state, self._texts = state, state.base.texts
         self._prompts = prompts_in(self._texts)
         self._misses: Counter[str] = Counter()
-        self._controls: dict[tuple[Candidate, str], Candidate] = {}
+        self._controls: dict[tuple[Candidate, tuple[str, ...]], Candidate] = {}
         self._by_chance: set[int] = set()
 
     def suspects(self, failures: Sequence[int]) -> list[Suspect]:
@@ -74,9 +75,11 @@ class Blame:
         return self._failing_again(name, rows[: 4 * CONTROL_ROWS]) if self._by_chance else rows
 
     def _control(self, name: str) -> Candidate:
-        best = self._state.best
-        idle = {**best.texts, name: replace(best.texts[name], instructions=f"{best.texts[name].instructions}\n.")}
-        return self._controls.setdefault((best, name), Candidate(-1, idle, best, "control", frozenset()))
+        """For a prompt it edits them all, or the cache would repeat an earlier step's slip."""
+        best, edited = self._state.best, (name,) if is_description(name) else tuple(self._prompts)
+        idle = {each: replace(best.texts[each], instructions=f"{best.texts[each].instructions}\n.") for each in edited}
+        control = Candidate(-1, {**best.texts, **idle}, best, "control", frozenset())
+        return self._controls.setdefault((best, edited), control)
 
     def _failing_again(self, name: str, rows: list[int]) -> list[int]:
         control = self._control(name)
@@ -118,4 +121,4 @@ class Blame:
             return 1.0
         results = self._state.best.results.values()
         scores = [each.score for each in results if name in each.steps] or [each.score for each in results]
-        return 1 - sum(scores) / len(scores)
+        return max(_LEAST_RATE, 1 - sum(scores) / len(scores))
