@@ -85,7 +85,8 @@ class Project:
         With a `prompt` for each of several names, `program` is a function that takes them.
         `request` is the body of the app's own chat request, with variables in it, or the path of a JSON file with one.
         """
-        from holdgate.api.add import Source, add
+        from holdgate.api.add import add
+        from holdgate.api.add.source import Source
 
         inputs, outputs = ([each] if isinstance(each, str) else list(each) for each in (inputs, outputs))
         kinds = cast("Mapping[str, OutputType]", types or {})  # `add` takes out those of images first

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from holdgate.api import add_request
-from holdgate.api.add import MIN_ROWS
+from holdgate.api.add.request import as_when_added, check_rows
+from holdgate.api.add.sides import MIN_ROWS
 from holdgate.artifact.chat import Chat
 from holdgate.data.images import Brought
 from holdgate.data.rows import Row
@@ -29,11 +29,11 @@ def rotate(task: TaskConfig, table: Table, progress: Progress) -> Rotated:
     is_chat = has_request(task) or (task.fields.input_types and not task.policy.program)
     version = as_written(task) if is_chat else None
     if isinstance(version, Chat):
-        add_request.as_when_added(version, records)
+        as_when_added(version, records)
     brought.take_from(table, records, task.fields.input_types)
     offered, seal_to = replace(task.fields, shelf=brought).rows(records), task.project.policy.seal_to
     if isinstance(version, Chat) and version.body:
-        add_request.check_rows(version, offered, task.model)
+        check_rows(version, offered, task.model)
     if old.replacing and {row.text for row in old.rows} <= {row.text for row in offered}:
         new, kept = old, _retired_file(task, old.replacing)  # this very rotation, with only its lock left to write
         ledger = Ledger(history, new)
