@@ -1,7 +1,7 @@
 """Tool calls, on the `multiple` part of the Berkeley Function Calling Leaderboard.
 
     python benchmarks/bfcl.py DATA
-    python benchmarks/bfcl.py DATA --model local/SmolLM2-360M-Instruct --rows 100 --max-calls 300
+    python benchmarks/bfcl.py DATA --model local/SmolLM2-360M-Instruct --rows 80 --max-calls 80
 
 DATA holds that part's questions as `multiple.jsonl` and its possible answers as `multiple-answers.jsonl`, from
 berkeley-function-call-leaderboard in github.com/ShishirPatil/gorilla (Apache-2.0).
@@ -160,11 +160,11 @@ def check_scores(rows, rng):
     return min(right) == 1 and max(map(max, wrong.values())) < 1
 
 
-def added(folder, rows, seed, **model):
+def added(folder, rows, seed, tool_choice="auto", **model):
     project = Project.init(folder / "project", **model)
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "{{question}}"}]
     request = {"model": model["model"], "temperature": 0, "max_tokens": 200, "messages": messages, "tools": "{{tools}}"}
-    (folder / "request.json").write_text(json.dumps(request))
+    (folder / "request.json").write_text(json.dumps(request | {"tool_choice": tool_choice}))
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     task = project.add("bfcl", folder / "rows.jsonl", request=folder / "request.json", outputs="calls", seed=seed)
     task.baseline()
@@ -202,7 +202,7 @@ def check_simulated(folder, rows, rng):
 
 def compile_on_a_model(folder, rows, options):
     address = {"api_base": options.api_base, "api_key_env": options.api_key_env}
-    task = added(folder, rows, options.seed, model=options.model, **address)
+    task = added(folder, rows, options.seed, options.tool_choice, model=options.model, **address)
     before = task.evaluate()
     compiled = task.compile(max_calls=options.max_calls, seed=options.seed)
     after, gated = task.evaluate("candidate"), task.gate()
@@ -229,6 +229,7 @@ def main():
     parser.add_argument("--model", help="as in holdgate.yaml; without it, a simulated one answers")
     parser.add_argument("--api-base")
     parser.add_argument("--api-key-env")
+    parser.add_argument("--tool-choice", default="required", help="every row needs a call, and small models make none")
     parser.add_argument("--rows", type=int, help="a seeded sample of this many, for the model")
     parser.add_argument("--max-calls", type=int, default=400, help="for the compile")
     parser.add_argument("--seed", type=int, default=0)

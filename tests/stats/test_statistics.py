@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from holdgate.stats.design import Design, level_for
+from holdgate.stats.design import USUAL_DISAGREEMENT, Design, level_for
 from holdgate.stats.exact import ExactTest
 from holdgate.stats.sequential import decide
 
@@ -95,10 +95,9 @@ def test_an_early_pass_has_an_interval_of_use():
     assert np.median(against_a_fixed_test) <= 1.4  # stopping at any look costs about three tenths
 
 
-@pytest.mark.parametrize(("margin", "differing"), [(0.05, 0.05), (0.05, 0.2)])
-def test_a_tie_passes_as_no_worse_on_the_rows_that_plan_asks_for(margin, differing):
-    count = Design(0, 0.025, "binary", -margin).observations_for(0, differing)
-    assert ties_pass(margin, differing, count, trials=200) >= 0.7
+def test_a_tie_passes_as_no_worse_on_the_rows_that_plan_asks_for():
+    count = Design(0, 0.025, "binary", null=-0.05).observations_for(0)
+    assert ties_pass(0.05, USUAL_DISAGREEMENT, count, trials=200) >= 0.8
 
 
 @pytest.mark.parametrize("count", [100, 1000])

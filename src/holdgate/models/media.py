@@ -15,7 +15,7 @@ _PASS_ON_A_URL = ("anthropic", "azure", "openrouter")
 
 
 def image_urls(request: dict[str, Any]) -> list[str]:
-    contents = (message.get("content") for message in request["messages"] if isinstance(message, dict))
+    contents = (message.get("content") for message in request.get("messages", ()) if isinstance(message, dict))
     parts = (part for content in contents if isinstance(content, list) for part in content if isinstance(part, dict))
     images = (part["image_url"] for part in parts if "image_url" in part)
     return [str(image.get("url") if isinstance(image, dict) else image) for image in images]
