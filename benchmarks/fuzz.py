@@ -17,6 +17,7 @@ import atheris
 from tables import table
 
 with atheris.instrument_imports(include=["holdgate"]):
+    from holdgate.api.add.request import checked_version
     from holdgate.artifact.chat import Chat
     from holdgate.artifact.codec import load_version
     from holdgate.artifact.outputs import Output, parse_reply
@@ -25,10 +26,12 @@ with atheris.instrument_imports(include=["holdgate"]):
     from holdgate.data.rows import Fields
     from holdgate.errors import HoldgateError
     from holdgate.models.reply import read_completion
-    from holdgate.project.policy import read_policy
+    from holdgate.project.policy import ModelPolicy, read_policy
+    from holdgate.project.request import Request
     from holdgate.project.strict_yaml import Document
     from holdgate.scorers import judge
-    from holdgate.server.requests import inputs_of_chat
+    from holdgate.scorers.structure import match
+    from holdgate.server.requests import read_chat
     from holdgate.store.envelope import seal, unseal
     from holdgate.store.signer import Signer
     from holdgate.store.trust import Trust, TrustedKey
@@ -49,6 +52,12 @@ tasks:
     gate: {alpha: 0.05, floors: [{min: 0.5, where: {a: b}}]}
 """
 COMPLETION = {"choices": [{"message": {"content": "x", "tool_calls": []}, "finish_reason": "stop"}], "usage": {}}
+REQUEST = {
+    "model": "x",
+    "messages": [{"role": "system", "content": "{% if a %}{{b}}{% endif %}"}, {"role": "user", "content": "{{c}}"}],
+    "tools": [{"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": {"type": "array"}}}}}],
+}
+CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": [1, {"b": "d"}]}'}}
 TOKENS = [
     "null",
     "true",
@@ -101,6 +110,21 @@ def version(data):
     loaded.request({"text": "x", "turns": []})
 
 
+def own_request(body):
+    if isinstance(body, dict):
+        request, outputs = Request.read(body), {"calls": Output("calls")}
+        kinds = {name: kind for name, kind in request.inputs([], all_text=False).items() if kind}
+        fields, model = Fields(request.variables, outputs, kinds), ModelPolicy(model="openai/x")
+        loaded = load_version(checked_version("task", request, fields, model).data, "file")
+        loaded.request(dict.fromkeys(request.variables, "x"))
+
+
+def tool_calls(message):
+    output = Output("calls")
+    found = parse_reply({"calls": output}, message)["calls"]
+    assert 0 <= match("calls", output, [{"name": "f", "arguments": {"a": [1, {"b": "c"}]}}], found).score <= 1
+
+
 def decoded(parse):
     def from_json(data):
         try:
@@ -132,9 +156,11 @@ PARSERS = {
     "version": (version, VERSION.data.decode()),
     "completion": (decoded(lambda body: read_completion(body, 0)), json.dumps(COMPLETION)),
     "chat request": (
-        decoded(lambda body: isinstance(body, dict) and VERSION.request(inputs_of_chat(VERSION, body))),
+        decoded(lambda body: isinstance(body, dict) and read_chat(VERSION, body)),
         '{"n": 1, "messages": [{"role": "assistant", "content": [{"text": "a"}]}, {"role": "user", "content": "b"}]}',
     ),
+    "own request": (decoded(own_request), json.dumps(REQUEST)),
+    "tool calls": (decoded(tool_calls), json.dumps({"content": None, "tool_calls": [CALL]})),
     "log entry": (entry, seal(b"signed", SIGNER.key).decode()),
     "key list": (keys, TRUST.data.decode()),
 }
