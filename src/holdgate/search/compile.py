@@ -193,5 +193,6 @@ class Compilation:
                 "width": 0 if policy.freedom == "frozen" else min(MAX_WIDTH, reflecting),
                 "seed": options.seed,
                 "standing_rules": self._task.standing_rules(),
+                "waived_labels": self._task.policy.gate.waive_labels,
             },
         }

@@ -12,11 +12,12 @@ from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.version import PLAIN, Texts
 from holdgate.project.rules import is_publishable
 from holdgate.scorers.structure import tools_due
-from holdgate.search.candidate import Candidate, Result
+from holdgate.search.candidate import Candidate, Result, gain
 from holdgate.search.media import has_media
 from holdgate.search.state import SearchState
 
 MOVE = "demos"
+_REPAIRS = 3  # sets that are tried, to win back a label
 GOOD = 0.9  # a score at which a candidate's own answer may be shown as a demo
 LONGEST = 20_000  # characters. Every request repeats every demo, so longer ones cost too much or do not fit.
 _TYPICAL_AMONG = 200
@@ -40,6 +41,7 @@ class DemoProposer:
         self._size = max_demos
         self._demos = {row: demos for row in self._train if (demos := self._labelled(row))}
         self._needs_replies = bool(state.base.frame) and len(self._demos) < len(self._train)
+        self._repaired: set[Candidate] = set()
         self._ideas = chain([self._typical], cycle([self._corrected, self._drawn, self._corrected, self._halved]))
 
     def rows_of(self, texts: Texts) -> list[int]:
@@ -56,13 +58,36 @@ class DemoProposer:
         shown = self.rows_of(best.texts)
         if self._state.base.has_inner_steps or self._needs_replies or not self._demos:
             self._bootstrap(best, keep=shown)
-        rows = next(self._ideas)(best, shown)
+        candidate = self._showing(next(self._ideas)(best, shown), best)
+        self._state.settle(MOVE, 1, [{candidate: 0.0}] if candidate else [])
+
+    def win_back_a_label(self) -> None:
+        """If the best has lost one, end with ever more demos of it, as a model leans to what it saw last.
+
+        The first set that keeps the label and beats the start takes the lead, though it may score less.
+        """
+        state, best = self._state, self._state.best
+        if best in self._repaired or not (label := state.labels.lost_by(best)):
+            return
+        self._repaired.add(best)
+        shown, of_label = self.rows_of(best.texts), state.labels.rows[label]
+        own = [row for row in dict.fromkeys([*shown, *self._demos]) if row in of_label]
+        others = [row for row in shown if row not in own]
+        for count in range(len(shown) - len(others) + 1, min(len(own), self._size // 2) + 1)[:_REPAIRS]:
+            candidate = self._showing([*others, *own[:count]][-self._size :], best)
+            if candidate and not state.labels.lost_again_by(candidate):
+                rows = state.race.fair_rows(candidate, state.start)[: 3 * state.race.batch_size]
+                self._evaluator.run((each, rows) for each in (state.start, candidate))
+                if gain(candidate, state.start, rows).z >= 1:
+                    state.best, candidate.led_at = candidate, self._evaluator.owner.spent
+                return
+
+    def _showing(self, rows: list[int], best: Candidate) -> Candidate | None:
         texts = {
             name: replace(text, demos=[self._demos[row][name] for row in rows if name in self._demos[row]])
             for name, text in best.texts.items()
         }
-        candidate = self._state.add(texts, best, MOVE, best.shown.difference(shown).union(rows))
-        self._state.settle(MOVE, 1, [{candidate: 0.0}] if candidate else [])
+        return self._state.add(texts, best, MOVE, best.shown.difference(self.rows_of(best.texts)).union(rows))
 
     def _labelled(self, index: int) -> dict[str, Values]:
         row = self._evaluator.rows[index]

@@ -31,6 +31,7 @@ class Settings:
     width: int  # reflections in flight; 0 if the instructions are frozen
     seed: int
     standing_rules: Sequence[str] = ()  # what people have said of earlier candidates
+    waived_labels: Sequence[str] = ()  # that the gate lets a candidate lose
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ class Search:
         held = min(len(dev) // 3, evaluator.affordable // 25)
         self._train, self._dev, self._unseen = train, dev[held:], dev[:held]
         self._race = Race(evaluator, self._dev + train[::-1])
-        self.state = state = SearchState(evaluator, self._race, is_allowed)
+        self.state = state = SearchState(evaluator, self._race, is_allowed, settings.waived_labels)
 
-        demo_proposer = demos.DemoProposer(state, train, settings.max_demos, rng)
+        self._demos = demo_proposer = demos.DemoProposer(state, train, settings.max_demos, rng)
         state.start.shown = frozenset(demo_proposer.rows_of(state.start.texts))
         self._proposers: dict[str, Proposer] = {}
         if settings.max_demos:
@@ -110,6 +111,8 @@ class Search:
             if not moves:
                 return
             self._proposers[max(moves, key=lambda move: state.stats[move].rate)].step()
+            if demos.MOVE in self._proposers:
+                self._demos.win_back_a_label()
             if not self._is_climbing and gain(state.best, state.start).z >= CLEAR:
                 self._is_climbing = True
                 self._reserve_for_scoring()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from holdgate.artifact.version import Text, Texts, is_description, text_digest, with_invariants
 from holdgate.search.candidate import Candidate
 from holdgate.search.evaluator import Evaluator
+from holdgate.search.labels import Labels
 from holdgate.search.race import SIZE_EDGE, Estimate, Priors, Race
 from holdgate.search.repair import repaired, tag_finder
 
@@ -48,10 +49,13 @@ class MoveStats:
 
 
 class SearchState:
-    def __init__(self, evaluator: Evaluator, race: Race, is_allowed: Callable[[Texts], bool]) -> None:
+    def __init__(
+        self, evaluator: Evaluator, race: Race, is_allowed: Callable[[Texts], bool], waived: Sequence[str]
+    ) -> None:
         self.evaluator, self.race, self._is_allowed = evaluator, race, is_allowed
         self.base = evaluator.base
         self.start = self.best = Candidate(0, self.base.texts, None, "start", frozenset(), led_at=0)
+        self.labels = Labels(evaluator, self.start, race.fair_rows(), waived)
         self.stats: defaultdict[str, MoveStats] = defaultdict(MoveStats)
         self._candidates = {text_digest(self.start.texts): self.start}
         self._settled_at = 0
@@ -109,10 +113,13 @@ class SearchState:
         for priors in groups:
             estimates = self.race.run(self.best, priors)
             first = next(iter(estimates), None)
-            if first and estimates[first].mean > 0:
+            if first and estimates[first].mean > 0 and not self._undoes_a_repair(first):
                 self.best, first.led_at, gain = first, owner.spent, estimates[first].mean
                 break
         # A tie that was won on size is no sign that the move pays.
         self.stats[move].record(proposals, owner.spent - self._settled_at, gain if gain > SIZE_EDGE else 0)
         self._settled_at = owner.spent
         return estimates
+
+    def _undoes_a_repair(self, candidate: Candidate) -> bool:
+        return bool(self.labels.lost_again_by(candidate)) and not self.labels.lost_again_by(self.best)
