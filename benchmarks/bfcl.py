@@ -1,7 +1,7 @@
 """Tool calls, on the `multiple` part of the Berkeley Function Calling Leaderboard.
 
     python benchmarks/bfcl.py DATA
-    python benchmarks/bfcl.py DATA --model local/SmolLM2-360M-Instruct --rows 80 --max-calls 80
+    python benchmarks/bfcl.py DATA --model local/SmolLM2-360M-Instruct --rows 60 --max-calls 60
 
 DATA holds that part's questions as `multiple.jsonl` and its possible answers as `multiple-answers.jsonl`, from
 berkeley-function-call-leaderboard in github.com/ShishirPatil/gorilla (Apache-2.0).
