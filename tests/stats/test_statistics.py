@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from gate_power import ALPHA, GAINS, KINDS, binary, coverage, false_passes, graded, power, ties_pass
+from gate_power import ALPHA, GAINS, KINDS, binary, coverage, false_passes, graded, looks_worse, power, ties_pass
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -84,8 +84,7 @@ def test_the_interval_holds_after_early_stopping(scores, gain):
 
 @pytest.mark.parametrize(("scores", "count"), list(product([binary, graded], (100, 1000))))
 def test_an_equal_candidate_seldom_looks_worse(scores, count):
-    rng, design = np.random.default_rng(count), Design(count, 0.025, KINDS[scores])
-    assert np.mean([decide(design, scores(rng, count, 0), rng).decision == "reject" for _ in range(1000)]) <= ALPHA
+    assert looks_worse(scores, count, trials=1000) <= ALPHA
 
 
 def test_an_early_pass_has_an_interval_of_use():
