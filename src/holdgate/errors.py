@@ -68,7 +68,7 @@ class ConflictError(UnavailableError):
 
 
 def missing_extra(error: ModuleNotFoundError) -> InputError:
-    extras = dict.fromkeys(["gguf", "huggingface_hub", "safetensors", "xllamacpp"], "local")
+    extras = dict.fromkeys(["gguf", "huggingface_hub", "xllamacpp"], "local")
     extras |= {"obstore": "cloud", "ray": "ray", "prometheus_client": "serve", "uvloop": "serve"}
     extra = extras.get(str(error.name), "pipeline")
     return InputError(

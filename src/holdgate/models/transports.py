@@ -22,8 +22,8 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from holdgate.errors import InputError, MissingKeyError
+from holdgate.models.embedded.known import KNOWN
 from holdgate.models.embedded.tools import for_llama
-from holdgate.models.embedded.weights import is_smollm
 from holdgate.models.keys import Destination
 from holdgate.models.media import check_images, image_urls
 from holdgate.models.reply import ProviderError
@@ -106,7 +106,7 @@ class Embedded(OpenAICompatible):
     async def _posting(self, request: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
         check_images(self._model, image_urls(request))
         if (request.body if isinstance(request, Verbatim) else request).get("tools"):
-            if not is_smollm(self._model.model) and not await self._takes_tools():
+            if self._model.model not in KNOWN and not await self._takes_tools():
                 raise InputError(
                     f"The chat template of {self._model.model} has no place for `tools`, so it would never see "
                     "them. Choose a model that has one."
@@ -116,7 +116,7 @@ class Embedded(OpenAICompatible):
             yield response
 
     def _with_tools_shown(self, request: dict[str, Any]) -> dict[str, Any]:
-        has_smollm_template = is_smollm(self._model.model)
+        has_smollm_template = self._model.model in KNOWN
         if not isinstance(request, Verbatim):
             return for_llama(request, has_smollm_template=has_smollm_template)
         if request.path == "/chat/completions":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from holdgate.errors import UnavailableError
 from holdgate.models.embedded import weights
-from holdgate.models.embedded.tools import SMOLLM_TEMPLATE
+from holdgate.models.embedded.known import KNOWN
 
 CONTEXT_TOKENS, MAX_REPLY_TOKENS = 8192, 512
 
@@ -56,8 +56,8 @@ def _serve() -> None:
     params = xllamacpp.CommonParams()
     params.model.path = settings["path"]
     params.model_alias = {settings["name"]}
-    if weights.is_smollm(settings["name"]):
-        params.chat_template = SMOLLM_TEMPLATE
+    if known := KNOWN.get(settings["name"]):
+        params.chat_template = known.template
     params.hostnames = ["127.0.0.1"]
     params.api_keys = [settings["key"]]
     params.ui = params.endpoint_slots = params.cors_credentials = False

@@ -5,7 +5,7 @@ from typing import Any
 from holdgate.errors import InputError
 
 # SmolLM2's own template, to the byte for a request with no tools, and with the Hermes format for one that has them.
-SMOLLM_TEMPLATE = r"""
+_TEMPLATE = r"""
 {%- set has_system = messages[0].role == 'system' -%}
 {{- '<|im_start|>system\n' -}}
 {{- messages[0].content if has_system else 'You are a helpful AI assistant named SmolLM, trained by Hugging Face' -}}
@@ -17,7 +17,8 @@ SMOLLM_TEMPLATE = r"""
 {{- '<|im_end|>\n' -}}
 {%- for message in messages -%}
   {%- if not (loop.first and has_system) -%}
-    {{- '<|im_start|>' + message.role + '\n' + (message.content or '') -}}
+    {{- '<|im_start|>' + message.role + '\n' -}}
+    {{- ('OPENING' if message.role == 'assistant' else '') + (message.content or '') -}}
     {%- for call in message.tool_calls or [] -%}
       {%- if message.content or not loop.first -%}{{- '\n' -}}{%- endif -%}
       {{- '<tool_call>\n{"name": "' + call.function.name + '", "arguments": ' -}}
@@ -27,9 +28,13 @@ SMOLLM_TEMPLATE = r"""
     {{- '<|im_end|>\n' -}}
   {%- endif -%}
 {%- endfor -%}
-{%- if add_generation_prompt -%}{{- '<|im_start|>assistant\n' -}}{%- endif -%}
+{%- if add_generation_prompt -%}{{- '<|im_start|>assistant\nOPENING' -}}{%- endif -%}
 """.strip()
 _CALL_BEGUN = {"role": "assistant", "content": "<tool_call>\n"}
+
+
+def smollm_template(reply_opening: str = "") -> str:
+    return _TEMPLATE.replace("OPENING", reply_opening)
 
 
 def for_llama(request: dict[str, Any], *, has_smollm_template: bool) -> dict[str, Any]:
