@@ -161,6 +161,11 @@ class Version(ABC):
         return "\n".join(text.instructions for text in self.texts.values())
 
     @property
+    def all_demos(self) -> list[Values]:
+        """Every row that it can show: the fixed demos of all its texts, and the rows of any bank."""
+        return [demo for text in self.texts.values() for demo in text.demos]
+
+    @property
     def frame(self) -> str:
         """What people wrote around the texts of an app's own request, which no candidate may change."""
         return ""
