@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from itertools import chain
 from statistics import mode
@@ -12,15 +13,18 @@ import numpy as np
 from holdgate.errors import UnavailableError
 from holdgate.execute.runner import Side
 from holdgate.gate.breakdown import breakdown
+from holdgate.gate.costs import Costs, as_cheaper, not_as_cheaper, saving_a_million, seems_ahead
 from holdgate.gate.guards import Guard
 from holdgate.gate.labels import Labels
 from holdgate.gate.pairing import Pairing, means
+from holdgate.gate.rivals import Rivals
 from holdgate.project.policy import GatePolicy
 from holdgate.results.verdict import Verdict
 from holdgate.stats.betting import Differences
 from holdgate.stats.sequential import PairedTest
 
 _ROUNDING = 1e-9
+_ENOUGH_FOR_A_SAVING = 300  # observations; dear rows that are one in a hundred then show 19 times in 20
 
 
 class Comparison:
@@ -29,25 +33,71 @@ class Comparison:
         self._runner, self._candidate, self._control = pairing.runner, pairing.candidate, pairing.control
         self.differences: Differences = np.zeros(0)
 
-    async def verdict(self, guards: Sequence[Guard], rivals: Sequence[Side], last_proved: Side | None) -> Verdict:
-        """`rivals` are earlier versions that the candidate must also be no worse than."""
-        test = await self._pairing.test(self._control)
-        self.differences = test.differences
-        verdict = self._describe(test, self._control)
-        if verdict.verdict == "pass":
-            verdict = await self._check_the_pass(verdict, test, guards, rivals)
+    async def verdict(self, guards: Sequence[Guard], rivals: Rivals, last_proved: Side | None) -> Verdict:
+        if not self._policy.passes_cheaper:
+            verdict = await self._judged(await self._pairing.test(self._control), guards, rivals.sides)
+        elif rivals.no_saving:
+            verdict = await self._as_better(guards, rivals.no_saving)
+        else:
+            verdict = await self._either_way(guards, rivals.sides)
         await self._check_refusals()
-        if verdict.verdict == "pass" and last_proved and await self._beats(last_proved):
+        is_a_gain = verdict.passed and verdict.margin is None
+        if is_a_gain and last_proved and await self._beats(last_proved):
             verdict = replace(verdict, proved_over=last_proved.version.digest)
         verdict = replace(verdict, rows_used=len(self._candidate.marks))
+        if self._policy.margin and verdict.cost_a_row:
+            verdict = replace(verdict, saving_a_million=saving_a_million(verdict.cost_a_row))
         if verdict.verdict != "pass" and self._runner.secret:
             verdict = coarse(verdict)
         return self._with_hint(verdict) if verdict.verdict == "hold" and not verdict.rules else verdict
 
+    async def _either_way(self, guards: Sequence[Guard], rivals: Sequence[Side]) -> Verdict:
+        """Better, or within the margin and cheaper.
+
+        A candidate that is worse by the margin is also no better. So if every pass must first refute the former, each
+        test can have the attempt's whole level, and both together still err no more often (Marcus, Peritz and
+        Gabriel, "On closed testing procedures", 1976).
+        """
+        within = await self._pairing_within(self._policy.margin).test(self._control)
+        if within.decision == "pass" and seems_ahead(within.differences):
+            better = await self._judged(await self._pairing.test(self._control), guards, [])
+            if better.passed:
+                return better
+        costs = await self._costs(len(within.differences), settle=within.decision == "pass")
+        if costs.shortfall is None:
+            return as_cheaper(await self._judged(within, guards, rivals), costs)
+        verdict = await self._as_better(guards, costs.shortfall)
+        return await self._judged(within, guards, []) if verdict.passed and within.decision != "pass" else verdict
+
+    async def _as_better(self, guards: Sequence[Guard], no_saving: str) -> Verdict:
+        return not_as_cheaper(await self._judged(await self._pairing.test(self._control), guards, []), no_saving)
+
+    def _pairing_within(self, margin: float | None) -> Pairing:
+        pairing = copy(self._pairing)
+        pairing.design = replace(pairing.design, null=-margin if margin else 0.0)
+        return pairing
+
+    async def _costs(self, count: int, *, settle: bool) -> Costs:
+        """On the first observations. To `settle` it, on enough of them that a few dear rows are not missed."""
+        observations = self._pairing.observations
+        while True:
+            await self._pairing.differences(self._control, observations[:count])
+            costs = Costs.on(list(chain.from_iterable(observations[:count])), self._candidate, self._control)
+            is_too_few = count < _ENOUGH_FOR_A_SAVING and costs.shortfall is None
+            if not settle or count >= len(observations) or not (is_too_few or costs.are_in_doubt):
+                return costs
+            count = _ENOUGH_FOR_A_SAVING if is_too_few else 2 * count
+
+    async def _judged(self, test: PairedTest, guards: Sequence[Guard], rivals: Sequence[Side]) -> Verdict:
+        """`rivals` are earlier versions that the candidate must also be no worse than."""
+        self.differences = test.differences
+        verdict = self._describe(test, self._control)
+        return await self._check_the_pass(verdict, test, guards, rivals) if verdict.passed else verdict
+
     async def _check_the_pass(
         self, passed: Verdict, test: PairedTest, guards: Sequence[Guard], rivals: Sequence[Side]
     ) -> Verdict:
-        pairing, policy = self._pairing, self._policy
+        pairing, policy = self._pairing_within(passed.margin), self._policy
 
         def broken(rule: str, how: str) -> Verdict:
             return replace(passed, verdict="reject", reason=f"It passed the test, but {how}.", rules=[rule])
@@ -66,7 +116,7 @@ class Comparison:
                     f"it finds under half as many as {side.name} of the label {'; '.join(lost)}. "
                     "To accept that, list the label under `gate.waive_labels`",
                 )
-        if policy.min_gain is not None:
+        if policy.min_gain is not None and not (passed.margin and policy.passes_cheaper):
             # On all rows, since the gain at an early pass is biased upwards.
             gain = float((await pairing.differences(self._control, pairing.observations)).mean())
             if gain < policy.min_gain - _ROUNDING:
@@ -118,12 +168,14 @@ class Comparison:
         assert test.decision
         seen = self._pairing.observations[: len(test.differences)]
         rows, sides = list(chain.from_iterable(seen)), {"candidate": self._candidate, "control": against}
-        reason = _reason(test.decision, against.name, self._policy.margin)
+        margin = -test.design.null or None
+        reason = _reason(test.decision, against.name, margin)
         if all(mark.failure for side in sides.values() for mark in side.marks_on(rows)):
             reason += " Neither prompt gave one usable reply, so first try `holdgate doctor`."
         verdict = Verdict(
             verdict=test.decision,
             reason=reason,
+            margin=margin,
             delta=float(test.differences.mean()),
             interval=test.interval(),
             confidence=test.design.confidence,
@@ -138,7 +190,7 @@ class Comparison:
 
     def _with_hint(self, hold: Verdict) -> Verdict:
         """Made from the figures that the verdict shows anyway, so it gives nothing more away."""
-        design = self._pairing.design
+        design = self._pairing_within(hold.margin).design
         smallest = design.null + ((design.detectable_gain or 1) - design.null) / 2
         gain = max(hold.delta or 0, smallest)
         more = max(design.observations_for(gain) - design.total, design.total // 2)
@@ -163,6 +215,8 @@ def coarse(verdict: Verdict) -> Verdict:
         rows_used=verdict.rows_used,
         observations=verdict.observations,
         rules=verdict.rules,
+        goal=verdict.goal,
+        margin=verdict.margin,
     )
 
 

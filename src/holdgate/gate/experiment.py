@@ -16,10 +16,11 @@ from holdgate.gate.comparison import Comparison
 from holdgate.gate.designs import design_for, observations_in
 from holdgate.gate.guards import guards_for
 from holdgate.gate.pairing import Pairing
+from holdgate.gate.rivals import Rivals, unbeaten
 from holdgate.models.reply import ProviderError
 from holdgate.project.layout import TaskConfig
 from holdgate.results.verdict import Verdict
-from holdgate.store.events import Baseline, Promotion, Publication
+from holdgate.store.events import Publication
 from holdgate.store.history import History
 
 _SIZES_FILE = "differences.json"
@@ -27,12 +28,8 @@ _SIZES_FILE = "differences.json"
 
 def opponents(task: TaskConfig, history: History) -> list[Publication]:
     """The served version and, for `no-worse`, the earlier ones that nothing has beaten."""
-    found = [each := history.numbered(history.served.version)]
-    while task.policy.gate.goal == "no-worse" and each.over and not isinstance(each, Baseline):
-        was_beaten, each = isinstance(each, Promotion) and each.goal == "better", history.numbered(each.over)
-        if not was_beaten:
-            found.append(each)
-    return found
+    served = history.numbered(history.served.version)
+    return [served, *(unbeaten(history) if task.policy.gate.goal == "no-worse" else ())]
 
 
 class Experiment:
@@ -42,9 +39,9 @@ class Experiment:
         self, task: TaskConfig, history: History, candidate: Version, rows: Sequence[Row], evaluator: Evaluator
     ) -> None:
         self._task, self._rows, self._evaluator = task, rows, evaluator
-        self.control, *rivals = map(evaluator.published, opponents(task, history))
+        self.control = evaluator.published(history.numbered(history.served.version))
         self.candidate = evaluator.candidate(candidate)
-        self._rivals = [each for each in rivals if each.version.behaviour != candidate.behaviour]
+        self._rivals = Rivals.of(task, history, evaluator, self.candidate, self.control)
         self._guards = guards_for(task.policy.gate, rows, self.candidate.endpoint.price, strict=evaluator.secret)
         self._last_proved = self._side_to_renew_against(history.state.last_proved)
 
@@ -61,7 +58,7 @@ class Experiment:
             return None
 
     async def _run(self, begin: Callable[[], int | Verdict]) -> Verdict:
-        sides = [self.candidate, self.control, *self._rivals]
+        sides = [self.candidate, self.control, *self._rivals.sides]
         if self._last_proved and self._last_proved.version.behaviour != self.control.version.behaviour:
             sides.append(self._last_proved)
         async with self._evaluator.runner("Gating", sides, self._rows, self._task.policy.gate.samples) as runner:

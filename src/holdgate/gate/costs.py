@@ -1,0 +1,102 @@
+"""What two versions cost on the same rows, and whether that lets a candidate pass as cheaper.
+
+Tokens are as the provider reported them. Prices are the uncached ones, since the gate sends one prompt's rows
+together, and so hits the provider's cache more often than live traffic would.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Self
+
+import numpy as np
+
+from holdgate.execute.runner import Side
+from holdgate.models import catalog
+from holdgate.project.policy import MOST_OF_THE_COST
+from holdgate.results.verdict import Verdict
+from holdgate.stats.betting import Differences
+
+_CLEAR = 3  # standard errors
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Dollars for each row. Infinite where a price or the provider's count of tokens is missing."""
+
+    candidate: list[float]
+    control: list[float]
+    is_answered: list[bool]  # by the candidate: not blank, refused or cut off
+
+    @classmethod
+    def on(cls, rows: Sequence[int], candidate: Side, control: Side) -> Self:
+        def costs(side: Side) -> list[float]:
+            return [fmean(catalog.listed(side.endpoint.price, mark.reply) for mark in side.marks[i]) for i in rows]
+
+        replies = ([mark.reply for mark in candidate.marks[index]] for index in rows)
+        is_answered = [all(each.ending == "complete" and not each.is_blank for each in row) for row in replies]
+        return cls(costs(candidate), costs(control), is_answered)
+
+    @property
+    def are_known(self) -> bool:
+        return math.isfinite(sum(self.candidate) + sum(self.control))
+
+    @property
+    def a_row(self) -> dict[str, float | None]:
+        means = {"candidate": fmean(self.candidate), "control": fmean(self.control)}
+        return {side: mean if math.isfinite(mean) else None for side, mean in means.items()}
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why the candidate does not count as cheaper, if it does not. No figure, as a non-pass shows none."""
+        if not self.are_known:
+            return "its saving is unknown, as a call had no price, or the provider reported no tokens for it"
+        if not self._saves_enough([True] * len(self.control)):
+            return "it is not a fifth cheaper"
+        if not self._saves_enough(self.is_answered):
+            return "it is a fifth cheaper only because some of its replies are blank or cut off"
+        return None
+
+    @property
+    def are_in_doubt(self) -> bool:
+        """Whether more rows could well put the saving on the other side of a fifth."""
+        if not self.are_known:
+            return False
+        excess = np.array(self.candidate) - MOST_OF_THE_COST * np.array(self.control)
+        return bool(abs(excess.mean()) < _CLEAR * excess.std() / math.sqrt(len(excess)))
+
+    def _saves_enough(self, chosen: Sequence[bool]) -> bool:
+        mine, theirs = (float(np.dot(costs, chosen)) for costs in (self.candidate, self.control))
+        return theirs > 0 and mine <= MOST_OF_THE_COST * theirs * (1 + _ROUNDING)
+
+
+def lacking_price(*sides: Side) -> str | None:
+    """Why no saving could be measured, as far as that is known before any call."""
+    unpriced = [side.version.model for side in sides if side.endpoint.price is None]
+    return f"{unpriced[0]} has no `price` in holdgate.yaml" if unpriced else None
+
+
+def saving_a_million(a_row: Mapping[str, float | None]) -> float | None:
+    mine, theirs = a_row["candidate"], a_row["control"]
+    return None if mine is None or theirs is None else 1e6 * (theirs - mine)
+
+
+def seems_ahead(differences: Differences) -> bool:
+    """By a standard error. Otherwise it is not worth more rows to learn whether a cheaper candidate is better too."""
+    return bool(differences.sum() > math.sqrt(differences @ differences))
+
+
+def as_cheaper(verdict: Verdict, costs: Costs) -> Verdict:
+    """The verdict of the test within the margin, on a candidate that measures cheaper."""
+    share = sum(costs.candidate) / sum(costs.control)
+    reason = f"{verdict.reason} It costs {share:.0%} as much." if verdict.passed else verdict.reason
+    return replace(verdict, reason=reason, goal="cheaper", cost_a_row=costs.a_row)
+
+
+def not_as_cheaper(verdict: Verdict, cause: str) -> Verdict:
+    """The verdict of the test for a gain, on a candidate that had no other way."""
+    if verdict.passed or verdict.rules:
+        return verdict
+    return replace(verdict, reason=f"{verdict.reason} It cannot pass as cheaper: {cause}.")

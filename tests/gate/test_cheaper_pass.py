@@ -1,0 +1,159 @@
+"""The second way to pass: within the margin, and a fifth cheaper."""
+
+import json
+
+import pytest
+from support import routing
+from support.provider import completion
+from support.team import TASK
+
+from holdgate.models.reply import read_completion
+
+ONE_LESS = routing.prompt_knowing(11)
+
+
+def priced(team, **dollars):
+    """Entries of `models` by their price for a million tokens. `default` is the served one."""
+    address = team.provider.address
+    entries = {
+        name: {"model": f"openai/{name}", "api_base": address, "price": {"input": price, "output": price}}
+        for name, price in dollars.items()
+    }
+    team.configure(models=entries)
+
+
+@pytest.fixture
+def team(empty):
+    priced(empty, default=10, small=5, tiny=1)
+    empty.add(routing.rows(480), prompt=routing.FULL_PROMPT)
+    empty("baseline", TASK)
+    empty.configure_task(gate={"margin": 0.1})
+    return empty
+
+
+def on(team, model, instructions=routing.FULL_PROMPT):
+    team.configure_task(model=model)
+    return team.propose(instructions)
+
+
+def small_replies(team, reply):
+    """`reply` makes the small model's response from the request and its right answer."""
+    team.provider.answer = lambda request: (
+        reply(request, routing.answer(request)) if request["model"] == "small" else routing.answer(request)
+    )
+
+
+def test_a_tie_at_half_the_price_passes_and_is_no_gain(team):
+    on(team, "small")
+    verdict = team("gate", TASK)
+    assert (verdict["goal"], verdict["margin"], verdict["proved_over"]) == ("cheaper", 0.1, None)
+    assert verdict["saving_a_million"] == pytest.approx(105 * (10 - 5))
+    priced(team, small=9)
+    assert "policy has changed" in team.error("promote", TASK)
+    priced(team, small=5)
+    team("promote", TASK)
+    promotion = team("log", TASK)["entries"][-1]
+    assert (promotion["goal"], promotion["margin"], promotion["renews"]) == ("cheaper", 0.1, False)
+    on(team, "tiny")
+    assert team("gate", TASK)["attempt"] == 2
+
+
+def test_a_tie_needs_consent_and_a_whole_fifth(team):
+    priced(team, small=8.1)
+    on(team, "small")
+    assert "not a fifth cheaper" in team("gate", TASK, expect=1)["reason"]
+    team.configure(models={"small": {"price": None}})
+    assert "has no `price`" in team("gate", TASK, expect=1)["reason"]
+    priced(team, small=8)
+    team.configure_task(gate={"margin": None})
+    assert team("gate", TASK, expect=1)["verdict"] == "hold"
+    team.configure_task(gate={"margin": 0.1, "min_gain": 0.05})
+    assert team("gate", TASK)["goal"] == "cheaper"
+
+
+def test_a_cheaper_candidate_that_is_better_too_is_a_gain(team):
+    team.provider.answer = lambda request: (
+        "unsure"
+        if "money" in request["messages"][-1]["content"] and request["model"] == "default"
+        else routing.answer(request)
+    )
+    on(team, "small")
+    assert team("gate", TASK)["goal"] == "better"
+    team("promote", TASK)
+    promotion = team("log", TASK)["entries"][-1]
+    assert (promotion["margin"], promotion["renews"]) == (None, True)
+
+
+def has(request, topic):
+    return routing.topic_of(request["messages"][-1]["content"]) == topic
+
+
+def with_usage(text, **usage):
+    response = completion(text)
+    response.body["usage"] = usage
+    return response
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (lambda request, text: with_usage(text) if has(request, "money") else text, "reported no tokens"),
+        (lambda _, text: with_usage(text, prompt_tokens=100), "reported no tokens"),
+        (lambda _, text: with_usage(text, prompt_tokens=100, completion_tokens=5, total_tokens=300), "not a fifth"),
+        (lambda request, text: completion(text, tokens=(100, 1500 if has(request, "money") else 5)), "not a fifth"),
+        (
+            lambda _, text: with_usage(
+                text, prompt_tokens=200, completion_tokens=5, prompt_tokens_details={"cached_tokens": 200}
+            ),
+            "not a fifth",
+        ),
+        (
+            lambda request, text: (
+                completion("re", "length", tokens=(1, 1))
+                if has(request, "money")
+                else completion(text, tokens=(170, 5))
+            ),
+            "blank or cut off",
+        ),
+    ],
+)
+def test_a_saving_that_is_not_real_does_not_pass(team, reply, cause):
+    team.configure(models={"small": {"price": {"cached_input": 0}}})
+    team.configure_task(gate={"margin": 0.25})
+    small_replies(team, reply)
+    on(team, "small")
+    assert cause in team("gate", TASK, expect=1)["reason"]
+
+
+def test_reasoning_that_is_counted_apart_is_paid_for():
+    usage = {"prompt_tokens": 9, "completion_tokens": 5, "completion_tokens_details": {"reasoning_tokens": 70}}
+    assert read_completion(with_usage("yes", **usage).body, 0).output_tokens == 75
+
+
+def test_cheaper_steps_cannot_slide_and_a_retired_model_keeps_no_gain_out(empty):
+    """Each topic is a twelfth of the rows, so one may be forgotten within the margin, and two may not."""
+    priced(empty, default=10, small=5, tiny=1)
+    empty.add(routing.rows(2400), prompt=routing.FULL_PROMPT)
+    empty("baseline", TASK)
+    empty.configure_task(model="small", gate={"margin": 0.14})
+    assert empty.ship(ONE_LESS)["version"] == 2
+    on(empty, "tiny", routing.prompt_knowing(10))
+    assert "version 1" in empty("gate", TASK, expect=1)["reason"]
+    empty.configure(models={"default": {"model": "openai/other"}})
+    empty.configure(models={name: {"api_base": f"{empty.provider.address}/x"} for name in ("default", "small", "tiny")})
+    on(empty, "tiny", ONE_LESS)
+    assert "earlier version" in empty("gate", TASK, expect=1)["reason"]
+    on(empty, "small")
+    assert empty("gate", TASK)["goal"] == "better"
+
+
+def test_no_saving_buys_a_label(team):
+    team.configure_task(gate={"margin": 0.5})
+    on(team, "tiny", routing.prompt_knowing(8))
+    assert team("gate", TASK, expect=1)["rules"] == ["labels"]
+
+
+def test_a_candidate_cannot_name_a_model_of_its_own(team):
+    path = on(team, "small")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"model": "openai/gpt-4.1-nano"}))
+    assert "does not list" in team.refusal("gate", TASK, "--candidate", path)
