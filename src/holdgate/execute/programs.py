@@ -1,6 +1,7 @@
 """The owner's side of running project code, DSPy's or a function: rows go to the sandbox, and model calls come back."""
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -153,12 +154,13 @@ def _without_quotes(error: ScorerError) -> ScorerError:
 def _sum(replies: list[Reply]) -> Reply:
     """The first call that failed speaks for the row."""
     failed = (reply for reply in replies if reply.is_blank or reply.ending != "complete")
-    return replace(
-        next(failed, Reply("answered")),
+    total = replace(
+        next(failed, Reply("answered", cost=None if replies else 0.0)),
         input_tokens=sum(reply.input_tokens for reply in replies),
         output_tokens=sum(reply.output_tokens for reply in replies),
         seconds=sum(reply.seconds for reply in replies),
     )
+    return replace(total, cost=math.inf) if any(reply.lacks_usage for reply in replies) else total
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def design_for(
         total=len(observations),
         level=level_for(attempt, policy.alpha),
         kind="graded" if is_averaged else declared,
-        null=-policy.margin if policy.margin else 0.0,
+        null=-margin if (margin := policy.margin_for(policy.goal)) else 0.0,
         stop_early=policy.stop_early,
         attempt=attempt,
     )

@@ -19,4 +19,7 @@ def _policy_digest(task: TaskConfig) -> str:
     settings = task.policy.model_dump(include={"inputs", "outputs", "metric", "freedom", "gate"}, exclude_defaults=True)
     # Which entry is the judge's is locked with the grader; what the entries are is policy.
     judges = {name: model.settings for name, model in task.project.policy.models.items() if task.policy.uses_judge}
+    if task.policy.gate.passes_cheaper:  # a saving rests on prices
+        priced = (model for model in task.project.policy.models.values() if model.price)
+        settings["prices"] = sorted(model.model_dump_json(include={"model", "params", "price"}) for model in priced)
     return files.digest_of([GRADING_RULES, settings, judges, read_invariants(task), task.project.policy.sandbox])

@@ -88,7 +88,8 @@ class Gate:
 
     def _stamped(self, verdict: Verdict) -> Verdict:
         task = self._task
-        return replace(verdict, digests=self._digests, goal=task.policy.gate.goal, sandbox=task.project.policy.sandbox)
+        goal = "cheaper" if verdict.goal == "cheaper" else task.policy.gate.goal
+        return replace(verdict, digests=self._digests, goal=goal, sandbox=task.project.policy.sandbox)
 
     def _result(self, verdict: Verdict, source: Source, usage: Usage | None = None) -> Gated:
         diff = "" if RULES_ON_PASTED_TEXT & set(verdict.rules) else diff_of(self._control, self._candidate)

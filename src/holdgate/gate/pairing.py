@@ -78,7 +78,9 @@ class Pairing:
         line, seen = self.runner.lines[against], self.observations[: len(test.differences)]
         if not self.runner.secret or line.reused <= self.runner.lines[self.candidate].reused:
             return False
-        lost = (members[0] for members, difference in zip(seen, test.differences, strict=True) if difference > 0)
+        # Within a margin a tie is enough, so there a row that both got wrong can carry the pass too.
+        is_lost = means(against, seen) < 1 if self.design.null else test.differences > 0
+        lost = (members[0] for members, was_lost in zip(seen, is_lost, strict=True) if was_lost)
         stored = {index: against.marks[index] for index in islice(lost, _SPOT_CHECKS)}
         checked = [[index] for index in stored]
         before, all_before, line.reuse = means(against, checked), means(against, seen), False

@@ -87,7 +87,9 @@ def cost(price: Price | None, input_tokens: float, output_tokens: float) -> floa
 
 def listed(price: Price | None, reply: Reply) -> float:
     """The same for a row's reply. Infinite if it is unknown."""
-    found = cost(price, reply.input_tokens, reply.output_tokens) if reply.cost is None else reply.cost
+    if reply.cost is not None:
+        return reply.cost
+    found = None if reply.lacks_usage else cost(price, reply.input_tokens, reply.output_tokens)
     return math.inf if found is None else found
 
 

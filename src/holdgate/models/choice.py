@@ -28,7 +28,8 @@ def model_for_published(task: TaskConfig, version: Version, endpoint: str) -> Mo
     It then runs at the endpoint it was published on, if policy still lists that. Any other endpoint
     might ignore the name and answer with a different model.
     """
-    models = [task.model, *task.project.policy.models.values()]
+    # Entries for one model may differ in their params, and so in their price.
+    models = sorted([task.model, *task.project.policy.models.values()], key=lambda each: each.params != version.params)
     same_endpoint = [each for each in models if endpoint_digest(each) == endpoint]
     for model in (*same_endpoint, *models):
         if model.model == version.model:

@@ -63,6 +63,11 @@ class Reply:
         return self.ending == "refused" or (self.ending == "complete" and not (self.text.strip() or self.tool_calls))
 
     @property
+    def lacks_usage(self) -> bool:
+        """Something was written, and the provider did not say how many tokens it read or wrote."""
+        return bool(self.text.strip() or self.tool_calls) and min(self.input_tokens, self.output_tokens) <= 0
+
+    @property
     def fault(self) -> str | None:
         """Why there is no answer at all, right or wrong."""
         if self.ending == "refused":
@@ -173,6 +178,9 @@ def read_completion(body: Any, seconds: float) -> Reply:
             text = "".join(part["text"] for part in text if part["type"] == "text")
         sent, written, total = (int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion", "total"))
         details = usage.get("prompt_tokens_details") or {}
+        reasoning = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
+        if reasoning > written:  # so it was counted apart
+            written += reasoning
         return Reply(
             _whole_characters(text),
             "refused" if message.get("refusal") else ending,

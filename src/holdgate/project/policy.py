@@ -18,6 +18,7 @@ from holdgate.scorers.metric import needs_reference
 from holdgate.stats.design import Kind
 from holdgate.store.log import TASK_NAME
 
+MOST_OF_THE_COST = 0.8  # of the served version's, for a candidate to count as cheaper
 _SET_BY_HOLDGATE = {"model", "messages", "stream", "n", "response_format"}
 # Params are published in every version, so they may hold neither an address nor a secret.
 _NOT_PUBLISHABLE = {"api_key", "api_base", "base_url", "extra_headers", "headers", "extra_query"}
@@ -178,10 +179,19 @@ class GatePolicy(Strict):
     max_cost: Positive | None = None
     max_latency: Positive | None = None
 
+    @property
+    def passes_cheaper(self) -> bool:
+        """Whether a candidate that is not better may pass by being within the margin, and cheaper."""
+        return self.goal == "better" and self.margin is not None
+
+    def margin_for(self, goal: str) -> float | None:
+        """The loss that a pass of this kind may hide."""
+        return None if goal == "better" else self.margin
+
     @model_validator(mode="after")
-    def _margin_goes_with_no_worse(self) -> Self:
-        if (self.goal == "no-worse") != (self.margin is not None):
-            raise ValueError("`goal: no-worse` and `margin` (0.02 is two points) go together")
+    def _no_worse_has_a_margin(self) -> Self:
+        if self.goal == "no-worse" and self.margin is None:
+            raise ValueError("`goal: no-worse` needs a `margin` (0.02 is two points)")
         return self
 
 

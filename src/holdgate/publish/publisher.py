@@ -45,14 +45,15 @@ class Publisher:
             [decision] = (each for each in history.all(Decision) if each.position == shadow.verdict)
             return self._promote(candidate, decision, shadow.margin, shadow.position)
         decision = pass_for(task, history, candidate)
+        margin = task.policy.gate.margin_for(decision.verdict.goal)
         if task.policy.rollout == "direct":
-            return self._promote(candidate, decision, task.policy.gate.margin)
+            return self._promote(candidate, decision, margin)
         admission = Shadow(
             digest=candidate.digest,
             endpoint=self._endpoint_of(candidate),
             verdict=decision.position,
             goal=decision.verdict.goal,
-            margin=task.policy.gate.margin,
+            margin=margin,
             control=history.version(history.served).behaviour,
         )
         history.append(admission, candidate)

@@ -18,11 +18,13 @@ class Verdict(Result):
     gain_over_rows: float | None = None  # if rows were grouped, so that `delta` is a mean over groups
     more_rows: int | None = None  # that would probably settle a hold
     rules: list[str] = field(default_factory=list)  # the checks and guards that it broke
-    goal: str = "better"
+    goal: str = "better"  # policy's, or `cheaper` for a candidate that was judged as within the margin and cheaper
+    margin: float | None = None  # that it was judged within
     scores: dict[str, float] | None = None  # of candidate and control
     failures: dict[str, dict[str, int]] | None = None  # each side's unusable replies, by cause
     tokens_a_row: dict[str, float] | None = None
     cost_a_row: dict[str, float | None] | None = None
+    saving_a_million: float | None = None  # dollars, on a million requests like these rows
     slices: dict[str, dict[str, float]] | None = None
     path: list[tuple[int, float]] | None = None  # the gain at each look
     digests: dict[str, str] = field(default_factory=dict)
