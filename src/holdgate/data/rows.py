@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -129,6 +130,17 @@ class Row:
         # The row's own label stands for one of its answers. In a model's, a mark is no mark: it could hedge with it.
         answer = _one_answer_each(output) if output is self.expected else output
         return Answer(self.place, self.inputs, expected, answer, self.other_cells)
+
+
+def ids_of(rows: Sequence[Row], side: str) -> list[str]:
+    """Names that outlast a new label, and rows that are added. Copies of a row are numbered in the file's order."""
+    copies: Counter[str] = Counter()
+    ids = []
+    for row in rows:
+        name = f"{side}-{row.fingerprint[:10]}"
+        copies[name] += 1
+        ids.append(name if copies[name] == 1 else f"{name}-{copies[name]}")
+    return ids
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from holdgate.artifact.outputs import Values
 from holdgate.results.base import Result
-from holdgate.results.changes import Usage
 from holdgate.results.live import Cycled, LastLearned
 
 
@@ -49,23 +47,6 @@ class Calibrated(Result):
     attempt: int
     trials: int
     rates: list[Rates]
-
-
-@dataclass(frozen=True)
-class ScoredRow(Result):
-    inputs: Values
-    expected: Values
-    output: Values | None  # None if the reply could not be used
-    score: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Evaluated(Usage):
-    task: str
-    which: str
-    on: Literal["dev", "train"]
-    score: float
-    rows: list[ScoredRow]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""From the marks of one or more versions to what a person wants to know about them."""

@@ -1,0 +1,1 @@
+"""What a label is, how much it counts, and what the labels of some rows say about each other."""
