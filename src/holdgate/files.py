@@ -73,6 +73,19 @@ def write(path: Path, data: bytes, *, mode: int = 0o666, replace: bool = True) -
         (os.replace if replace else os.link)(draft, path)
 
 
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for any other process or thread that is reading and rewriting the folder's files."""
+    import fcntl  # Windows has none, and apps there import this module
+
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "holdgate"
 

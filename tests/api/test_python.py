@@ -85,7 +85,7 @@ def test_eval_gives_each_row_and_reads_no_heldout_row(team):
     known = [routing.topic_of(row["text"]) in routing.prompt_knowing(6) for row in dev]
     assert [row["score"] for row in result["rows"]] == known
     assert result["score"] == pytest.approx(np.mean(known))
-    assert result["rows"][0].keys() == {"inputs", "expected", "output", "score"}
+    assert result["rows"][0].keys() == {"inputs", "expected", "output", "score", "id", "reply", "feedback"}
     assert "0.0% on 84 train rows" in team.text("eval", TASK, "--on", "train")
 
 

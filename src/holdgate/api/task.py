@@ -15,7 +15,8 @@ from holdgate.data.table import Table
 from holdgate.progress import Progress
 from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.results.changes import Compiled, Gated, Published, Pulled, Ran
-from holdgate.results.inspection import Calibrated, Diff, Evaluated, Log, Plan, Report, TaskStatus, TaskVerified
+from holdgate.results.evaluation import Corrected, Evaluated
+from holdgate.results.inspection import Calibrated, Diff, Log, Plan, Report, TaskStatus, TaskVerified
 from holdgate.results.live import Approved, Audit, Cycled, Declined, TakenIn, Watched
 from holdgate.results.setup import Added, Diagnosis, Frozen, Rotated
 
@@ -178,12 +179,21 @@ class Task:
         with self._session(is_long=False) as (task, session):
             return Compilation(task, compile_policy(task, {"optimizer": "none"}), session).is_edited
 
-    def evaluate(self, which: Which = "served", *, on: Literal["dev", "train"] = "dev") -> Evaluated:
-        """Score a version on dev or training rows, with the gate's grader. It never reads a held-out row."""
+    def evaluate(self, *named: Which, which: Which | None = None, on: Literal["dev", "train"] = "dev") -> Evaluated:
+        """Score the served version, or those named, on dev or training rows. It never reads a held-out row."""
         from holdgate.api.evaluate import evaluate
 
         with self._session(is_long=False) as (task, session):
-            return evaluate(task, which, on, session)
+            return evaluate(task, named if which is None else [which, *named], on, session)
+
+    def correct(self, row: str | None = None, label: object = None, *, data: Table | None = None) -> Corrected:
+        """Give the training or dev row with this id another label: a value, or a dict by output.
+
+        Or give `data`, a table with the column `id` and the outputs to change.
+        """
+        from holdgate.api.correct import correct
+
+        return correct(self.config, row, label, data)
 
     def status(self) -> TaskStatus:
         """What is served, held-out uses left, and what the loop last read and produced."""

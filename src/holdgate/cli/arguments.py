@@ -125,11 +125,15 @@ def parser() -> argparse.ArgumentParser:
     adding.add_argument("--roles", type=_names, default=["gate", "publish", "approve"], metavar="A,B")
     keys.add_parser("revoke", help="stop a key from signing").add_argument("key", metavar="NAME_OR_ID")
 
-    evaluate = command("eval", "score a version on dev or training rows")
-    evaluate.add_argument(
-        "which", nargs="?", default="served", help="a version number, served, candidate, prompt, or a file"
-    )
+    evaluate = command("eval", "see what fails: score versions on dev or training rows, and find suspect labels")
+    evaluate.add_argument("which", nargs="*", help="version numbers, served, candidate, prompt, or files")
     evaluate.add_argument("--on", choices=["dev", "train"], default="dev")
+    correct = command("correct", "give training or dev rows other labels")
+    correct.add_argument("row", metavar="ID", nargs="?", help="as `eval` shows it")
+    correct.add_argument("label", metavar="[OUTPUT=]LABEL", nargs="*")
+    correct.add_argument(
+        "--data", type=Path, metavar="FILE", help="ids and new labels, as in the CSV that `eval` writes"
+    )
 
     command("status", "what is served", "any")
     log = command("log", "a task's signed history", "any")

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from holdgate.api import Project
+from holdgate.cli import evaluation
 from holdgate.errors import InputError
 
-_METHODS = {"eval": "evaluate", "keys list": "keys", "keys add": "add_key", "keys revoke": "revoke_key"}
+_METHODS = {"keys list": "keys", "keys add": "add_key", "keys revoke": "revoke_key"}
 _FOR_ONE_TASK_OR_ALL = ("status", "log", "verify", "doctor", "audit")
 
 
@@ -23,6 +24,11 @@ def call(command: str, task: str | None = None, action: str | None = None, **opt
             if len(tasks) == 1 and not is_all:
                 return project.task(tasks[0]).run(**options)
             return project.run(*tasks, all=is_all, **options)
+        case "eval":
+            return project.task(str(task)).evaluate(*options.pop("which"), **options)
+        case "correct":
+            chosen = project.task(str(task))
+            return chosen.correct(**options | {"label": evaluation.label_in(options["label"], chosen.config.outputs)})
         case "serve":
             return _serve(project, **options)
         case "ci":

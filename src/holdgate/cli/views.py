@@ -19,7 +19,6 @@ _OUTCOMES = {
     "improved": "improved",
     "plateau": "plateau: nothing was clearly better, so that is the candidate",
 }
-_FAILURES_SHOWN, _CELL = 10, 60
 
 
 def exit_code(result: Result) -> int:
@@ -153,18 +152,6 @@ def _calibrated(result: inspection.Calibrated) -> str:
         f"Simulated from {result.recorded:,} recorded pairs of scores, of which {result.disagreement:.0%} "
         f"differ: {result.observations:,} observations, from attempt {result.attempt}.\n"
     ) + _table(["TRUE GAIN", "TRIES", "THIS POLICY PASSES", "ANY HIGHER SCORE PASSES", "ROWS READ"], rows)
-
-
-@words.register
-def _evaluated(result: inspection.Evaluated) -> str:
-    def cell(values: Mapping[str, object] | None) -> str:
-        return " | ".join(map(str, values.values()))[:_CELL] if values else "(no usable reply)"
-
-    headline = f"{result.task}, {result.which}: {result.score:.1%} on {len(result.rows):,} {result.on} rows."
-    text = _facts(headline, {"spent": _spent(result)})
-    failing = sorted((row for row in result.rows if row.score < 1), key=lambda row: row.score)[:_FAILURES_SHOWN]
-    rows = [[f"{row.score:.2g}", cell(row.inputs), cell(row.expected), cell(row.output)] for row in failing]
-    return f"{text}\nThe worst rows:\n{_table(['SCORE', 'INPUT', 'EXPECTED', 'OUTPUT'], rows)}" if rows else text
 
 
 @words.register

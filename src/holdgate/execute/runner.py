@@ -25,6 +25,8 @@ class Mark:
     output: Values | None
     reply: Reply
     failure: str | None  # why the reply scored zero without reaching the grader
+    text: str = ""  # the answer as it was given; like `problem`, empty for secret rows
+    problem: str = ""
 
 
 @dataclass(eq=False)
@@ -86,10 +88,14 @@ class Runner:
         usable = [self.rows[index].answered(each.output) for index, each in pairs if each.output is not None]
         scores = iter(await self.grader.score(usable, secret=self.secret))
         marks = [
-            Mark(_ZERO, None, each.reply, "unparseable" if each.reply.ending == "complete" else each.reply.ending)
+            Mark(_ZERO, None, each.reply, _failure(each.reply), each.text, each.problem)
             if each.output is None
-            else Mark(next(scores), each.output, each.reply, None)
+            else Mark(next(scores), each.output, each.reply, None, each.text)
             for each in answered
         ]
         for number, index in enumerate(block):
             side.record(index, marks[number * self.samples : (number + 1) * self.samples])
+
+
+def _failure(reply: Reply) -> str:
+    return "unparseable" if reply.ending == "complete" else reply.ending

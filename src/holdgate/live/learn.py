@@ -44,7 +44,8 @@ def learn(task: TaskConfig, history: History, book: Book, session: Session) -> t
     successes = [row for row, score in scored if score == 1 and row.fingerprint in new.repeated]
     learned, known = [*corrections, *failures, *successes], {row.text for row in task.visible_rows()}
     book.note_learned([row for row in learned if row.text not in known], len(history.entries))
-    _add_rows(task, learned)
+    with files.locked(task.folder):
+        _add_rows(task, learned)
     counts = len(corrections), len(failures), len(successes), new.unusable, new.kept_back
     return Signals(*counts, evaluator.budget.calls), read
 
