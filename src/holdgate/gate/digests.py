@@ -1,5 +1,7 @@
 """What a verdict is a verdict on. When any of it changes, a stored verdict no longer answers."""
 
+from collections.abc import Mapping
+
 from holdgate import files
 from holdgate.heldout.cases import HeldOut
 from holdgate.project.layout import TaskConfig
@@ -23,3 +25,9 @@ def _policy_digest(task: TaskConfig) -> str:
         priced = (model for model in task.project.policy.models.values() if model.price)
         settings["prices"] = sorted(model.model_dump_json(include={"model", "params", "price"}) for model in priced)
     return files.digest_of([GRADING_RULES, settings, judges, read_invariants(task), task.project.policy.sandbox])
+
+
+def what_changed(digests: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+    """In words, the first thing that is no longer as it was for a verdict or an attempt."""
+    changed = next((name for name, digest in now.items() if digests[name] != digest), None)
+    return changed and {"control": "served version", "heldout": "held-out set"}.get(changed, changed)

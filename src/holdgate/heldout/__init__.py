@@ -1,1 +1,1 @@
-"""The only reader of held-out rows."""
+"""The only reader of held-out rows and of the label queue."""

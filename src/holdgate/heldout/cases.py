@@ -16,6 +16,7 @@ from holdgate.heldout.private import PrivateImages, put, read_private, sealed_na
 from holdgate.project.layout import JUDGE_FILE, JUDGE_LABELS, TaskConfig, read_code, refuse_link
 
 FORMAT = 1
+NO_ROWS = files.digest(b"")
 
 
 class HeldOut:
@@ -51,6 +52,13 @@ class HeldOut:
             return found
 
     @classmethod
+    def if_any(cls, task: TaskConfig) -> "HeldOut":
+        """As `locked`, or an empty set for a task that has none, and so can be gated only on traffic."""
+        cases = task.cases_file
+        has_some = any(path.exists() for path in (task.lock_file, cases, sealed_name(cases)))
+        return cls.locked(task) if has_some else cls.of(task, b"")
+
+    @classmethod
     def _pinned_by(cls, task: TaskConfig, pins: dict[str, Any]) -> "HeldOut":
         if pins.get("sealed"):
             if files.digest(files.read_bytes(sealed_name(task.cases_file))) != pins["sealed"]:
@@ -74,6 +82,8 @@ class HeldOut:
 
     @cached_property
     def rows(self) -> list[Row]:
+        if self.digests["heldout"] == NO_ROWS and not self.task.cases_file.exists():
+            return []
         fields = replace(self.task.fields, shelf=self._brought or self._images)
         return fields.rows(parse_json_lines(self.cases, self.task.cases_file, fields.names), secret=True)
 

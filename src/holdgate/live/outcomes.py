@@ -3,46 +3,26 @@
 import base64
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal
 
 from holdgate import clock, files
 from holdgate.artifact.outputs import as_text, is_blank
-from holdgate.client.outcomes import FORMAT, RETENTION_FILE, Kind, Line, Outcomes, append_to, lines_of
-from holdgate.data.images import is_picture
+from holdgate.client.outcomes import FORMAT, Kind, Line, append_to, lines_of
 from holdgate.data.rows import Row
 from holdgate.data.table import Record, Table, name_of
 from holdgate.errors import InputError
-from holdgate.project.layout import ProjectConfig, TaskConfig
-from holdgate.project.policy import OutcomesPolicy
+from holdgate.heldout.outcomes import keep_out_of_git
+from holdgate.heldout.outcomes import outcomes_of as outcomes_of
+from holdgate.project.layout import TaskConfig
 from holdgate.results.live import TakenIn
 
 Use = Literal["training", "evidence"]
 _TIME_COLUMNS = ("time", "timestamp")
-
-
-def outcomes_of(project: ProjectConfig) -> Outcomes:
-    policy = project.policy.outcomes
-    redact = partial(_redacted, policy.redact)
-    outcomes = Outcomes(folder := project.root / policy.folder, redact=redact, keep_days=policy.keep_days)
-    if outcomes.days_by_policy() != policy.keep_days:
-        files.write(folder / RETENTION_FILE, files.json_bytes({"format": FORMAT, "keep_days": policy.keep_days}))
-    return outcomes
-
-
-def _redacted(patterns: list[re.Pattern[str]], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _redacted(patterns, each) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_redacted(patterns, each) for each in value]
-    for pattern in patterns if isinstance(value, str) and not is_picture(value) else ():
-        value = pattern.sub("[redacted]", value)
-    return value
 
 
 @dataclass(frozen=True)
@@ -70,14 +50,7 @@ class Book:
         with self._readable():
             self._outcomes = outcomes_of(task.project)
         self._folder = self._outcomes.folder(task.name)
-        self._keep_out_of_git()
-
-    def _keep_out_of_git(self) -> None:
-        """`init` has git ignore only the default folder."""
-        policy, ignore = self._task.project.policy.outcomes, self._folder / ".gitignore"
-        if policy.folder != OutcomesPolicy().folder and not policy.publish_personal and not ignore.exists():
-            with suppress(OSError):  # no outcomes yet, or a folder that is only lent for reading
-                ignore.write_text("*\n")
+        keep_out_of_git(task)
 
     @contextmanager
     def _readable(self) -> Iterator[None]:
@@ -154,7 +127,7 @@ class Book:
         new = [line for key, line in lines.items() if key not in known]
         if new:
             self._outcomes.append(self._task.name, new)
-            self._keep_out_of_git()
+            keep_out_of_git(self._task)
         faults = []
         for line in new:
             try:

@@ -106,6 +106,29 @@ class Attempt(Event, kind="attempt", role="gate"):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrafficAttempt(Attempt, kind="traffic-attempt", role="gate"):
+    """It counts as any attempt does, and is no use of the held-out set."""
+
+    must_understand: ClassVar[bool] = True
+
+    day: str  # from which `keep_days` counts for its queue
+    sample: str  # the digest of the rows that were drawn, in their order
+
+
+@dataclass(frozen=True, kw_only=True)
+class Round(Event, kind="round", role="gate"):
+    """One run of a gate on traffic. It pins the files that the run left in the queue, and the labels that it read."""
+
+    reservation: int  # the position of its attempt
+    read: str  # short hashes of the rows that it ran, which no later attempt may use
+    answers: str
+    questions: str
+    labels: str
+    labels_used: int
+    labels_wanted: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Decision(Event, kind="verdict", role="gate"):
     verdict: Verdict
     reservation: int  # the position of its attempt
