@@ -17,6 +17,7 @@ from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.results.changes import Compiled, Gated, Published, Pulled, Ran
 from holdgate.results.evaluation import Corrected, Evaluated
 from holdgate.results.inspection import Calibrated, Diff, Log, Plan, Report, TaskStatus, TaskVerified
+from holdgate.results.labels import Given, Labelled, Queue, QueuedRow
 from holdgate.results.live import Approved, Audit, Cycled, Declined, TakenIn, Watched
 from holdgate.results.setup import Added, Diagnosis, Frozen, Rotated
 
@@ -164,6 +165,26 @@ class Task:
         from holdgate.api.versions import pull
 
         return pull(self.config)
+
+    # Labels for a gate on traffic. None of these needs a key.
+
+    def queue(self) -> Queue:
+        """The rows that the waiting gate has asked about, and what has been given for each."""
+        from holdgate.api.label import queue
+
+        return queue(self.config)
+
+    def give(self, id: str, given: Given | None) -> QueuedRow:
+        """One row's label, as a dict of its outputs; a vote, "a", "b" or "tie"; "skip"; or None to take it back."""
+        from holdgate.api.label import give
+
+        return give(self.config, id, given)
+
+    def label(self, *, export: str | os.PathLike[str] | None = None, data: Table | None = None) -> Labelled:
+        """Write the rows that wait to a CSV, xlsx or JSON Lines file, or take that file back, filled in."""
+        from holdgate.api.label import label
+
+        return label(self.config, export, data)
 
     # Looking
 

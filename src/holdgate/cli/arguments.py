@@ -111,6 +111,10 @@ def parser() -> argparse.ArgumentParser:
     promote.add_argument("--override", action="store_true", help="publish without a pass; marked in the log for good")
     promote.add_argument("--reason", help="why, for an override")
 
+    label = command("label", "hand out the rows that a gate on traffic waits for, and take their labels back")
+    label.add_argument("--export", type=Path, metavar="FILE", help="write them, as .csv, .xlsx or .jsonl")
+    label.add_argument("--data", type=Path, metavar="FILE", help="take that file back, filled in")
+
     rollback = command("rollback", "serve an earlier version again")
     rollback.add_argument("--to", type=int, metavar="N", help="by default the one that the served version replaced")
     rollback.add_argument("--reason", help="why; kept in the log")

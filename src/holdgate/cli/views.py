@@ -5,6 +5,7 @@ from functools import singledispatch
 from textwrap import indent
 from typing import Any
 
+from holdgate.cli.labels import labelled
 from holdgate.report.summary import dollars, facts_of, in_one_line
 from holdgate.results import changes, ci, inspection, live, setup
 from holdgate.results.base import Result
@@ -81,6 +82,9 @@ def words(result: Result) -> str:
         case ci.Told():
             return result.text
     return ""
+
+
+words.register(labelled)
 
 
 @words.register

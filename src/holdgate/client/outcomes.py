@@ -14,7 +14,7 @@ from holdgate.errors import InputError
 from holdgate.store.log import check_task_name
 
 FORMAT = 1
-KEEP_DAYS, RETENTION_FILE = 90, "retention.json"
+KEEP_DAYS, RETENTION_FILE, QUEUE = 90, "retention.json", "queue"
 Kind = Literal["sampled", "correction"]
 Line = dict[str, Any]
 
@@ -65,8 +65,8 @@ class Outcomes:
     def purge(self, task: str) -> None:
         days = self.days_by_policy() if self._keep_days is None else self._keep_days
         oldest = (clock.now() - timedelta(days=days)).date().isoformat()
-        for path in self._days(task):
-            if path.stem < oldest:
+        for path in (*self._days(task), *self.folder(task).glob(f"{QUEUE}/????-??-??.*")):
+            if path.name[:10] < oldest:
                 path.unlink(missing_ok=True)
 
     def _days(self, task: str) -> list[Path]:
