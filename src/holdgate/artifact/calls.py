@@ -1,9 +1,11 @@
 """How a call is put together and which way it goes. The gate and apps must agree on both."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-REPLY_LIMITS = {"max_tokens", "max_completion_tokens"}
+Api = Literal["messages", "responses"]  # Anthropic's Messages API, or OpenAI's Responses API
+
+REPLY_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
 def is_openai_compatible(model: str, address: str | None) -> bool:

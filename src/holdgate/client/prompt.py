@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
+from holdgate.artifact.calls import Api
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Message, Version
 
@@ -22,6 +23,11 @@ class Prompt:
         return self.content.model
 
     @property
+    def api(self) -> Api | None:
+        """The API that `request` is for. None is chat completions."""
+        return self.content.api
+
+    @property
     def params(self) -> dict[str, Any]:
         if not self.content.frame:
             return deepcopy(self.content.params)
@@ -31,11 +37,18 @@ class Prompt:
         return self.content.messages(inputs)
 
     def request(self, /, **inputs: Any) -> dict[str, Any]:
-        """Keyword arguments for `chat.completions.create`: the very request that the gate graded."""
+        """Keyword arguments for `chat.completions.create`: the very request that the gate graded.
+
+        With `api: messages` they are for `messages.create`, and with `api: responses` for `responses.create`.
+        """
         return self.content.apps_request(inputs)
 
     def parse(self, reply: object) -> Values:
         """The typed outputs in a reply's text, or in its whole message. Raises ParseError if it does not hold them."""
+        if api := self.content.api:
+            from holdgate.artifact.native.replies import chat_message  # other apps start sooner without it
+
+            reply = chat_message(api, reply)
         return self.content.parse(reply)
 
     def apply(self, program: Any, *, strict: bool = True, **connection: Any) -> Any:

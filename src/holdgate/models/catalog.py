@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from holdgate.artifact.calls import REPLY_LIMITS
+from holdgate.artifact.native.messages import default_limit
 from holdgate.artifact.version import Constraint
 from holdgate.models.reply import Reply
 from holdgate.project.policy import ModelPolicy, Price
@@ -76,8 +77,10 @@ def _rate(rates: dict[str, float], name: str, tier: str, input_tokens: int) -> f
 
 def reply_limit(model: ModelPolicy, request: dict[str, Any]) -> int | None:
     """The most tokens that a reply can have, if anything bounds it."""
-    asked = [request[name] for name in REPLY_LIMITS if isinstance(request.get(name), int)]
-    return max(asked) if asked else _listing(model.model).get("max_output_tokens")
+    given = request | request.get("extra_body", {})
+    if asked := [given[name] for name in REPLY_LIMITS if isinstance(given.get(name), int)]:
+        return int(max(asked))
+    return default_limit(request) if model.api == "messages" else _listing(model.model).get("max_output_tokens")
 
 
 def cost(price: Price | None, input_tokens: float, output_tokens: float) -> float | None:
@@ -99,7 +102,7 @@ def billed(price: Price | None, reply: Reply) -> float | None:
         return reply.cost if math.isfinite(reply.cost) else None
     if price is None:
         return None
-    rates: Sequence[float | None] = [price.input, price.output, price.cached_input, None]
+    rates: Sequence[float | None] = [price.input, price.output, price.cached_input, price.cache_write]
     if isinstance(price, _ListedPrice):
         rates = [_rate(price.rates, name, reply.tier, reply.input_tokens) for name in _RATES]
     read = min(max(reply.cache_read_tokens, 0), reply.input_tokens)

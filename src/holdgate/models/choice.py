@@ -1,6 +1,7 @@
 """Which entry of `models` a version runs on. Endpoints and keys come only from policy."""
 
 from holdgate import files
+from holdgate.artifact.calls import Api
 from holdgate.artifact.version import Version
 from holdgate.errors import InputError
 from holdgate.project.layout import TaskConfig
@@ -15,21 +16,24 @@ def model_for_candidate(task: TaskConfig, candidate: Version) -> ModelPolicy:
     """A candidate may come from anywhere, so its parameters too must be ones that people listed."""
     for model in (task.model, *task.project.policy.models.values()):
         # An app's own request has its parameters in it, and the free checks hold those to what people wrote.
-        if model.model == candidate.model and (candidate.frame or model.params == candidate.params):
+        is_named = (model.model, model.api) == (candidate.model, candidate.api)
+        if is_named and (candidate.frame or model.params == candidate.params):
             return model
     raise InputError(
-        f"The candidate names the model {candidate.model!r}, which holdgate.yaml does not list with those params."
+        f"The candidate names the model {candidate.model!r}, which holdgate.yaml does not list with those params "
+        "and that `api`."
     )
 
 
 def model_for_published(task: TaskConfig, version: Version, endpoint: str) -> ModelPolicy:
-    """A published version keeps its own model, also after policy has moved on to another one.
+    """A published version keeps its own model and API, also after policy has moved on to another one.
 
     It then runs at the endpoint it was published on, if policy still lists that. Any other endpoint
     might ignore the name and answer with a different model.
     """
     # Entries for one model may differ in their params, and so in their price.
-    models = sorted([task.model, *task.project.policy.models.values()], key=lambda each: each.params != version.params)
+    entries = sorted([task.model, *task.project.policy.models.values()], key=lambda each: each.params != version.params)
+    models = _speaking(version.api, entries)
     same_endpoint = [each for each in models if endpoint_digest(each) == endpoint]
     for model in (*same_endpoint, *models):
         if model.model == version.model:
@@ -43,3 +47,10 @@ def model_for_published(task: TaskConfig, version: Version, endpoint: str) -> Mo
         f"how to reach it. Keep an entry for it under `models`, by any name, or, if it is retired, run "
         f"`holdgate baseline {task.name} --replace --reason ...`."
     )
+
+
+def _speaking(api: Api | None, entries: list[ModelPolicy]) -> list[ModelPolicy]:
+    """Those that have this API, and then the others with it, unless it would take their key to another provider."""
+    others = ((each, each.model_copy(update={"api": api})) for each in entries if each.api != api)
+    moved = [new for old, new in others if api is None or old.api_base or new.provider == old.provider]
+    return [*(each for each in entries if each.api == api), *moved]

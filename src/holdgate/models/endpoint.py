@@ -19,7 +19,7 @@ from holdgate.models.embedded.server import running
 from holdgate.models.keys import OPENAI, Destination, secrets
 from holdgate.models.media import most_input_tokens
 from holdgate.models.reply import BudgetSpentError, ProviderError, Reply, read_completion
-from holdgate.models.transports import Embedded, LiteLLM, OpenAICompatible, Transport
+from holdgate.models.transports import Embedded, LiteLLM, Native, OpenAICompatible, Transport
 from holdgate.models.verbatim import Verbatim
 from holdgate.project.policy import ModelPolicy
 
@@ -59,12 +59,12 @@ class Endpoint:
         self._key = self._destination.key
         self._transport: Transport | None = None
         self.identity = f"{model.model} at {model.api_base}" if model.api_base else model.model
-        self.cache_key = self.identity
+        self.cache_key = f"{self.identity} by {model.api}" if model.api else self.identity
         if model.is_embedded:
             path = weights.locate(model.model, run.root)
             if model.model.endswith(".gguf"):
                 self.cache_key += f" {path.stat().st_size} {path.stat().st_mtime_ns}"
-        elif not is_openai_compatible(model.model, model.api_base):
+        elif not model.api and not is_openai_compatible(model.model, model.api_base):
             self._transport = LiteLLM(model, self._destination)
 
     async def call(self, request: dict[str, Any], budget: Budget) -> Reply:
@@ -161,6 +161,8 @@ class Endpoint:
         self.run.resources.push_async_callback(session.close)
         if self.model.is_embedded:
             return Embedded(session, address, self._key, self.model)
+        if self.model.api:
+            return Native(session, self.model.api, self.model, self._key)
         return OpenAICompatible(session, address, self._key)
 
     def _explain(self, error: ProviderError, tries: int) -> ProviderError:

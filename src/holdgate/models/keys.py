@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from holdgate.errors import InputError, MissingKeyError
 from holdgate.project.policy import ModelPolicy
 
-OPENAI = "https://api.openai.com/v1"
+OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
 # litellm falls back on these two keys for other providers that speak the same protocol.
 _HOMES = {"OPENAI_API_KEY": "api.openai.com", "ANTHROPIC_API_KEY": "api.anthropic.com"}
 # An `api_base` under its provider's domain is still that provider. A cloud gives each customer such an address.
@@ -41,7 +41,7 @@ class Destination:
 
     def __init__(self, model: ModelPolicy) -> None:
         self._model = model
-        provider = model.model.partition("/")[0]
+        provider = model.provider
         self._is_elsewhere = bool(model.api_base) and not _belongs_to(provider, model.api_base or "")
         self._addresses = {
             name: _host(value)
@@ -52,8 +52,8 @@ class Destination:
             for name in (f"{provider.upper()}_BASE_URL", f"{provider.upper()}_API_BASE"):
                 if name in self._addresses:
                     raise self._redirected_by(name)
-        is_openai = provider == "openai" and not self._is_elsewhere
-        self.key = self._read_key(model.api_key_env or ("OPENAI_API_KEY" if is_openai else None))
+        is_home = (provider == "openai" or model.api) and not self._is_elsewhere  # litellm finds the others' keys
+        self.key = self._read_key(model.api_key_env or (f"{provider.upper()}_API_KEY" if is_home else None))
         self.is_keyless = self._is_elsewhere and self.key is None
         self._other_secrets = {name: value for name, value in secrets().items() if value != self.key}
 

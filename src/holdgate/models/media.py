@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from holdgate.artifact.calls import is_openai_compatible
+from holdgate.artifact.native.requests import native_body
 from holdgate.errors import InputError
 from holdgate.models.embedded.tools import for_llama
 from holdgate.project.policy import ModelPolicy
@@ -29,6 +30,8 @@ def most_input_tokens(request: dict[str, Any]) -> int:
 def check_request(model: ModelPolicy, request: dict[str, Any]) -> None:
     """Refuse now what the transport would refuse, as far as that is known without starting the model."""
     check_images(model, image_urls(request))
+    if model.api:
+        native_body(model.api, model.model, request)
     if model.is_embedded and request.get("tools"):
         for_llama(request, has_smollm_template=False)
 
@@ -36,7 +39,7 @@ def check_request(model: ModelPolicy, request: dict[str, Any]) -> None:
 def check_images(model: ModelPolicy, urls: list[str]) -> None:
     if urls and model.is_embedded:
         raise InputError(f"The request has an `image_url`, and {model.model} reads only text. Choose another model.")
-    if is_openai_compatible(model.model, model.api_base):
+    if model.api or is_openai_compatible(model.model, model.api_base):
         return
     provider, has_provider, _ = model.model.partition("/")
     passes_on = provider in _PASS_ON_A_URL if has_provider else model.model.startswith(("gpt-", "claude-"))

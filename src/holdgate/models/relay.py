@@ -53,7 +53,8 @@ class Route:
 
     def request(self, chosen: Chosen) -> dict[str, Any]:
         model = self.endpoint.model
-        if not is_openai_compatible(model.model, model.api_base) and any(map(_links_media, chosen.messages)):
+        is_direct = model.api or is_openai_compatible(model.model, model.api_base)
+        if not is_direct and any(map(_links_media, chosen.messages)):
             raise RefusedError(LINKED_MEDIA)  # litellm would download it, from outside the sandbox
         return with_chosen(self.settings, vars(chosen))
 

@@ -21,12 +21,13 @@ _TOO_LONG = re.compile(
     r"|reduce the length"
 )
 _FILTERED = re.compile(
-    r"(content|safety|usage|management|responsible ?ai) ?(filter|polic)|against our polic|flagged|moderation"
+    r"(content|safety|usage|management|responsible ?ai|bio) ?(filter|polic)|against our polic|flagged|moderation"
     r"|safety (system|setting|reason)|(was|been) filtered|(blocked|filtered) (by|for|due to) safety"
 )
 _BAD_IMAGE = re.compile(
     r"invalid image|unsupported image|image parse error|(could not|unable to) process (the |input )?image"
     r"|image (size |dimensions? )?exceeds?|error while downloading|unable to download the file"
+    r"|invalid base64 image|image (file )?too (large|small)|empty image file|failed to download image"
 )
 # Some providers read the model's tool calls or JSON themselves, and answer with an error if they are broken.
 _MALFORMED = re.compile(

@@ -1,20 +1,20 @@
 """The Responses API's replies, read as the chat completions that the gateway counts and judges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from holdgate.artifact.native.replies import choice_of_response
+from holdgate.models.chunks import Chunks
 from holdgate.models.reply import ProviderError
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
-_FINISHES = {"max_output_tokens": "length", "content_filter": "content_filter"}
 
 
 def whole_response(events: Sequence[Any]) -> Any:
     """The response that a stream ends with."""
     items = []
     for event in events:
-        if event.get("type") == "error" or event.get("error"):
-            raise ProviderError("broke off its reply", str(event))
+        _raise_any_error(event)
         if event.get("type") == "response.output_item.done":
             items.append(event["item"])
         if event.get("type") in _LAST_EVENTS:
@@ -26,32 +26,50 @@ def as_completion(response: Any) -> dict[str, Any]:
     if response.get("error") or response.get("status") not in (None, "completed", "incomplete"):
         error = ProviderError("failed to reply", str(response.get("error") or response["status"]), 400)
         raise error if error.ending else ProviderError(error.summary, error.detail)  # any other failure may pass
-    items, usage = response["output"], response.get("usage") or {}
-    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    calls = [
-        {"id": item.get("call_id"), "type": "function", "function": _called(item)}
-        for item in items
-        if item["type"].endswith("_call")
-    ]
-    message = {
-        "content": "".join(part["text"] for part in parts if part["type"] == "output_text"),
-        "refusal": "".join(part["refusal"] for part in parts if part["type"] == "refusal"),
-        "tool_calls": calls,
-    }
-    reason = (response.get("incomplete_details") or {}).get("reason", "")
-    finish = _FINISHES.get(reason, "length") if response.get("status") == "incomplete" else "stop"
+    usage = response.get("usage") or {}
     return {
         "model": response.get("model"),
         "service_tier": response.get("service_tier"),
-        "choices": [{"message": message, "finish_reason": finish}],
+        "choices": [choice_of_response(response)],
         "usage": {
             "prompt_tokens": usage.get("input_tokens"),
-            "completion_tokens": usage.get("output_tokens"),
+            "completion_tokens": usage.get("output_tokens"),  # with the reasoning
             "total_tokens": usage.get("total_tokens"),
             "prompt_tokens_details": usage.get("input_tokens_details"),
+            "completion_tokens_details": usage.get("output_tokens_details"),
         },
     }
 
 
-def _called(item: dict[str, Any]) -> dict[str, Any]:
-    return {"name": item.get("name", item["type"]), "arguments": item.get("arguments", item.get("input", ""))}
+def _raise_any_error(event: Any) -> None:
+    if event.get("type") == "error" or event.get("error"):
+        raise ProviderError("broke off its reply", str(event))
+
+
+class ResponseChunks(Chunks):
+    def __init__(self, *, with_usage: bool) -> None:
+        super().__init__(with_usage=with_usage)
+        self._ends: list[Any] = []
+        self._remarks: set[int] = set()
+
+    def of(self, event: Any) -> Iterator[bytes]:
+        _raise_any_error(event)
+        match event:
+            case {"type": "response.created", "response": response}:
+                self.model = response.get("model")
+            case {"type": "response.output_item.added", "item": {"type": "function_call"} as item}:
+                yield self.call(event["output_index"], item["call_id"], item["name"])
+            case {"type": "response.output_item.added", "item": {"phase": "commentary"}}:
+                self._remarks.add(event["output_index"])
+            case {"type": "response.output_text.delta"} if event.get("output_index") not in self._remarks:
+                yield self.delta(content=event["delta"])
+            case {"type": "response.refusal.delta"}:
+                yield self.delta(refusal=event["delta"])
+            case {"type": "response.function_call_arguments.delta"}:
+                yield from self.arguments(event["output_index"], event["delta"])
+            case {"type": "response.output_item.done", "item": item}:
+                self._ends.append(event)
+                yield from self.end_of_call(event["output_index"], item.get("arguments", ""))
+            case {"type": kind} if kind in _LAST_EVENTS:
+                completion = as_completion(whole_response([*self._ends, event]))
+                yield from self.end(completion["choices"][0]["finish_reason"], completion["usage"])

@@ -9,7 +9,7 @@ import time
 import urllib.request
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -21,17 +21,21 @@ from urllib.parse import urlsplit
 import aiohttp
 from aiohttp.http import HttpProcessingError
 
+from holdgate.artifact.calls import Api
+from holdgate.artifact.native.requests import native_body
 from holdgate.errors import InputError, MissingKeyError
+from holdgate.models import messages, responses
+from holdgate.models.chunks import DONE
 from holdgate.models.embedded.known import KNOWN
 from holdgate.models.embedded.tools import for_llama
-from holdgate.models.keys import Destination
+from holdgate.models.keys import ANTHROPIC, OPENAI, Destination
 from holdgate.models.media import check_images, image_urls
 from holdgate.models.reply import ProviderError
 from holdgate.models.verbatim import Verbatim
 from holdgate.project.policy import ModelPolicy
 
 MAX_REPLY_BYTES = 16 * 2**20
-DONE = b"[DONE]"
+_ANTHROPIC_VERSION = "2026-10-21"  # as its client sends, since the version decides how a body is read
 
 
 class Transport(Protocol):
@@ -69,13 +73,15 @@ class OpenAICompatible:
                         return
         raise ProviderError("ended its stream before the reply was whole")
 
+    def _addressed(self, request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """The path to post to, and the body."""
+        body = dict(request)
+        body.update(body.pop("extra_body", {}))  # as the OpenAI client does
+        return "/chat/completions", body
+
     @asynccontextmanager
     async def _posting(self, request: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
-        if isinstance(request, Verbatim):
-            path, body = str(request.path), request.body
-        else:
-            path, body = "/chat/completions", dict(request)
-            body.update(body.pop("extra_body", {}))  # as the OpenAI client does
+        path, body = (request.path, request.body) if isinstance(request, Verbatim) else self._addressed(request)
         data = json.dumps(body).encode()
         try:
             # A redirect would carry rows to an address that policy never named.
@@ -85,6 +91,7 @@ class OpenAICompatible:
                 headers=self._headers,
                 proxy=self._proxy,
                 allow_redirects=False,
+                read_bufsize=MAX_REPLY_BYTES // 2,  # a line may be twice this, and one event can hold a whole reply
             ) as response:
                 if response.status != 200:
                     raise _http_error(
@@ -93,6 +100,51 @@ class OpenAICompatible:
                 yield response
         except (aiohttp.ClientError, HttpProcessingError) as error:
             raise ProviderError(f"could not be reached ({type(error).__name__})", str(error)) from None
+
+
+class Native(OpenAICompatible):
+    """Posts the body that an app's SDK would, and reads the reply as a chat completion."""
+
+    def __init__(self, session: aiohttp.ClientSession, api: Api, model: ModelPolicy, key: str | None) -> None:
+        self._api, self._name = api, model.model
+        if api == "responses":
+            super().__init__(session, model.api_base or OPENAI, key)
+            return
+        # Anthropic's client is given the address without /v1, and people write it either way.
+        root = (model.api_base or ANTHROPIC).removesuffix("/v1/messages").removesuffix("/v1")
+        super().__init__(session, f"{root}/v1", key)
+        # Its clients have sent the key in either header, and a proxy may know only one.
+        self._headers |= {"anthropic-version": _ANTHROPIC_VERSION} | ({"x-api-key": key} if key else {})
+
+    async def send(self, request: dict[str, Any]) -> Any:
+        reply = await super().send(request)
+        if isinstance(request, Verbatim):
+            return reply
+        with self._reading(reply):
+            return messages.as_completion(reply) if self._api == "messages" else responses.as_completion(reply)
+
+    async def stream(self, request: dict[str, Any]) -> AsyncGenerator[bytes]:
+        kind = messages.MessageChunks if self._api == "messages" else responses.ResponseChunks
+        chunks = kind(with_usage="stream_options" in request)
+        async with aclosing(super().stream(request)) as events:
+            async for event in events:
+                with self._reading(event):
+                    made = list(chunks.of(json.loads(event)))
+                for chunk in made:
+                    yield chunk
+                if DONE in made:
+                    return
+
+    def _addressed(self, request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        streaming = {"stream": True} if request.get("stream") else {}
+        return f"/{self._api}", native_body(self._api, self._name, request) | streaming
+
+    @contextmanager
+    def _reading(self, reply: object) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, TypeError, AttributeError, ValueError, RecursionError):
+            raise ProviderError(f"answered with something that is not a reply from /{self._api}", str(reply)) from None
 
 
 class Embedded(OpenAICompatible):

@@ -27,9 +27,8 @@ class Verbatim(dict[str, Any]):
     def __init__(self, endpoint: "Endpoint", path: ApiPath, body: dict[str, Any]) -> None:
         self.endpoint, self.path, self.body = endpoint, path, body
         self._choices: int = body.get("n") or 1
-        limit = body.get("max_output_tokens") or None
-        if self._choices > 1 or body.keys() & REPLY_LIMITS:
-            limit = catalog.reply_limit(endpoint.model, body)
+        is_limited = self._choices > 1 or any(body.get(key) for key in REPLY_LIMITS)
+        limit = catalog.reply_limit(endpoint.model, body) if is_limited else None
         turns = body.get(turns_key := "input" if path == "/responses" else "messages")
         super().__init__(
             path=path,
