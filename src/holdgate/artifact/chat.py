@@ -16,6 +16,7 @@ from holdgate.artifact.filling import Fill, Filler, Words, literal, unfilled
 from holdgate.artifact.format import Document
 from holdgate.artifact.gradable import CLIENT_KEYWORDS, check_answer_form, check_body
 from holdgate.artifact.inputs import SPLICED, read_input
+from holdgate.artifact.native.caching import with_cache_mark
 from holdgate.artifact.outputs import Values, as_text, parse_reply, write_answer
 from holdgate.artifact.template import Template, layout_of, tags_in
 from holdgate.artifact.version import PLACEHOLDER, PLAIN, Message, Text, Texts, Version, stored_texts, variables
@@ -108,9 +109,13 @@ class Chat(Version):
 
     def request(self, inputs: Values) -> dict[str, Any]:
         request: dict[str, Any] = self._filled(self._fill_request, inputs)
-        return request
+        return with_cache_mark(request, self) if self.api == "messages" else request
 
     def apps_request(self, inputs: Values) -> dict[str, Any]:
+        if self.api:
+            from holdgate.artifact.native.requests import sdk_keywords  # other apps start sooner without it
+
+            return sdk_keywords(self.api, self, inputs, self.body or self.params)
         request: dict[str, Any] = self._filled(self._fill_request, inputs)
         return self._for_the_app(request) if self.body else request
 
@@ -183,7 +188,7 @@ class Chat(Version):
 
     @property
     def _goes_through_litellm(self) -> bool:
-        return "/" in self.model and not self.model.startswith(("openai/", "local/"))
+        return not self.api and "/" in self.model and not self.model.startswith(("openai/", "local/"))
 
     @cached_property
     def _arguments(self) -> Document:

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, get_args
 
 from holdgate import files
+from holdgate.artifact.calls import Api
 from holdgate.artifact.format import FORMAT, OUTPUT_KEYS, TEXT_KEYS, UNUSED, VERSION_KEYS, Document, stored
 from holdgate.artifact.inputs import SPLICED, InputType
 from holdgate.artifact.outputs import Output, Values, as_text, format_note, object_schema, parse_reply
@@ -104,6 +105,7 @@ class Version(ABC):
     constraint: Constraint = "none"
     input_types: dict[str, InputType] = field(default_factory=dict)
     written: str = ""  # `text_digest` of prompt.yaml at the time, to tell later whether a person edited it
+    api: Api | None = None  # the shape that requests and replies have, if not that of chat completions
 
     @property
     @abstractmethod
@@ -197,7 +199,7 @@ class Version(ABC):
     @property
     def interface(self) -> object:
         """What an app is written against. A running client takes no version in which this differs."""
-        return set(self.inputs), self.input_types, self.outputs, self.code
+        return set(self.inputs), self.input_types, self.outputs, self.code, self.api
 
     @property
     def shape(self) -> object:
@@ -209,6 +211,7 @@ class Version(ABC):
         """What a diff shows."""
         return [
             f"model: {self.model} {as_text(self.params)}, constraint: {self.constraint}",
+            *([f"api: {self.api}"] if self.api else []),
             *(f"output {name}: {output.description}" for name, output in self.outputs.items()),
             *(f"invariant: {sentence}" for sentence in self.invariants),
             *(f"template: {line}" for line in self.template.splitlines()),
@@ -276,8 +279,9 @@ class Version(ABC):
             or not isinstance(self.params, dict)
             or not isinstance(self.params.get("extra_body", {}), dict)
             or self.constraint not in get_args(Constraint)
+            or self.api not in (None, *get_args(Api))
         ):
-            raise ValueError("outputs, params or constraint is malformed")
+            raise ValueError("outputs, params, constraint or api is malformed")
         if not all(name in self.inputs and kind in get_args(InputType) for name, kind in self.input_types.items()):
             raise ValueError("input_types is malformed")
         self._validate_own()

@@ -6,6 +6,7 @@ from pathlib import Path
 from holdgate import files
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.codec import load_draft
+from holdgate.artifact.native.requests import check_parameters
 from holdgate.artifact.version import Version, text_digest
 from holdgate.errors import InputError
 from holdgate.execute.chat import with_prompt
@@ -27,6 +28,7 @@ def as_written(task: TaskConfig) -> Version:
         outputs=task.outputs,
         invariants=read_invariants(task),
         params=task.model.params,
+        api=task.model.api,
         input_types=task.policy.input_types,
     )
     return _checked(task, version)
@@ -38,6 +40,8 @@ def _checked(task: TaskConfig, version: Version) -> Version:
         version.validate()
         if isinstance(version, Chat) and version.body:
             version.check_as_written()
+        if version.api:
+            check_parameters(version.api, version.settings)
     except ValueError as error:
         raise InputError(f"{task.file(PROMPT_FILE)}: {error}.") from None
     return version

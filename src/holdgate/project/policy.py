@@ -7,7 +7,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from holdgate.artifact.calls import Api
 from holdgate.artifact.inputs import InputType
+from holdgate.artifact.native.requests import check_parameters
 from holdgate.artifact.outputs import Output, OutputType
 from holdgate.artifact.program import Adapter
 from holdgate.artifact.version import Constraint
@@ -22,6 +24,7 @@ MOST_OF_THE_COST = 0.8  # of the served version's, for a candidate to count as c
 _SET_BY_HOLDGATE = {"model", "messages", "stream", "n", "response_format"}
 # Params are published in every version, so they may hold neither an address nor a secret.
 _NOT_PUBLISHABLE = {"api_key", "api_base", "base_url", "extra_headers", "headers", "extra_query"}
+_MAKERS = {"messages": "anthropic", "responses": "openai"}
 
 
 def check_task_name(name: str) -> str:
@@ -57,10 +60,12 @@ class Price(Strict):
     input: Annotated[float, Field(ge=0)]
     output: Annotated[float, Field(ge=0)]
     cached_input: Annotated[float, Field(ge=0)] | None = None
+    cache_write: Annotated[float, Field(ge=0)] | None = None
 
 
 class ModelPolicy(Strict):
     model: Annotated[str, Field(min_length=1)]
+    api: Api | None = None
     api_base: str | None = None
     api_key_env: str | None = None
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 16
@@ -74,6 +79,11 @@ class ModelPolicy(Strict):
     @property
     def is_embedded(self) -> bool:
         return self.model.startswith("local/")
+
+    @property
+    def provider(self) -> str:
+        """Whose address and key it has, unless the entry names others."""
+        return _MAKERS[self.api] if self.api else self.model.partition("/")[0]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -111,6 +121,18 @@ class ModelPolicy(Strict):
     def _embedded_has_no_address(self) -> Self:
         if self.is_embedded and (self.api_base or self.api_key_env):
             raise ValueError("a local/ model is started by holdgate, and takes no api_base or api_key_env")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_api(self) -> Self:
+        if self.api:
+            prefix, has_prefix, _ = self.model.partition("/")
+            if has_prefix and prefix not in (_MAKERS.values() if self.api_base else [self.provider]):
+                raise ValueError(
+                    f"with `api: {self.api}`, write the model as {self.provider}/NAME, "
+                    "and give it an `api_base` if it is served elsewhere"
+                )
+            check_parameters(self.api, self.params)
         return self
 
 
@@ -292,4 +314,8 @@ def read_policy(document: Document) -> Policy:
         for key, model in (("model", task.model), ("reflection_model", task.reflection_model)):
             if model is not None and model not in policy.models:
                 raise document.error(["tasks", name, key], f"`models` has no entry named {model!r}")
+        api = policy.models[task.model].api
+        if (task.program and api) or (task.function and api == "messages"):
+            problem = f"this task's code sends requests of its own, so its model cannot have `api: {api}`"
+            raise document.error(["tasks", name, "model"], f"{problem}. Give it an entry without one")
     return policy
