@@ -1,13 +1,20 @@
 """The second way to pass: within the margin, and a fifth cheaper."""
 
 import json
+import re
+from itertools import pairwise
+from xml.etree import ElementTree
 
 import pytest
 from support import routing
 from support.provider import completion
 from support.team import TASK
 
+from holdgate import Project
 from holdgate.models.reply import read_completion
+from holdgate.report.files import last_result
+from holdgate.report.tradeoff import Tradeoff
+from holdgate.results.cheaper import Offer
 
 ONE_LESS = routing.prompt_knowing(11)
 
@@ -157,3 +164,44 @@ def test_a_candidate_cannot_name_a_model_of_its_own(team):
     path = on(team, "small")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"model": "openai/gpt-4.1-nano"}))
     assert "does not list" in team.refusal("gate", TASK, "--candidate", path)
+
+
+def test_the_saving_is_drawn_wherever_a_verdict_is_shown(team):
+    on(team, "small")
+    saving = "$525 less: $525 in place of $1,050"
+    shown = team.text("gate", TASK)
+    assert saving in shown and re.search(r"\n +0 \| +C +S\n +\|", shown)
+    team("report", TASK, "--out", "report.md")
+    assert re.search(r"-10 \|\.+", (team.root / "report.md").read_text())
+    offer = Offer("<b>", 0.5, 1e-4, -0.5, 0.1, 105, 24, 0)
+    picture = ElementTree.fromstring(Tradeoff.of(last_result(Project(team.root).task(TASK).config), [offer]).svg())
+    places = {text.text: float(circle.get("cx")) for circle, text in pairwise(picture) if circle.get("cx")}
+    assert places["<b>"] < places["candidate"] < places["served"]
+
+
+def test_a_task_stays_on_the_model_that_it_was_moved_to(team):
+    team.configure(models={"small": {"api_base": f"{team.provider.address}/elsewhere"}})
+    running = team.client(cache=False)
+    running.get(TASK)
+    on(team, "small")
+    team.configure_task(model="default")
+    team("gate", TASK)
+    team("promote", TASK)
+    running.refresh()
+    assert running.get(TASK).version == 1 and "another provider or endpoint" in str(running.status(TASK).error)
+    assert team.served().model == "openai/small"
+    assert "restart" in team.text("status")
+
+    def model_of_an_edit():
+        return json.loads(team.propose("Route it.").read_text())["model"]
+
+    assert team("pull", TASK)["backup"] is None
+    assert not Project(team.root).task(TASK).is_edited()
+    assert model_of_an_edit() == "openai/small"
+    team.configure_task(model="tiny")
+    assert model_of_an_edit() == "openai/tiny"
+    team.configure_task(model="default")
+    team("rollback", TASK)
+    assert model_of_an_edit() == "openai/default"
+    team("rollback", TASK, "--to", 2)
+    assert model_of_an_edit() == "openai/small"

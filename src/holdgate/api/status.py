@@ -33,6 +33,7 @@ def status(task: TaskConfig) -> TaskStatus:
         version=served.version if served else None,
         digest=served.digest if served else None,
         model=version.model if version else None,
+        restart_from=_restart_from(recent, served) if served else None,
         gated=bool(served and not served.ungated),
         heldout="frozen" if heldout else "changed" if task.lock_file.exists() else "not frozen",
         uses_left=max(0, task.policy.gate.max_uses - counts[0]) if counts else None,
@@ -43,6 +44,12 @@ def status(task: TaskConfig) -> TaskStatus:
         last_cycle=_last_cycle(task),
         last_learned=LastLearned(**{f.name: getattr(cycle, f.name) for f in fields(LastLearned)}) if cycle else None,
     )
+
+
+def _restart_from(recent: Recent, served: Serving) -> int | None:
+    """The version that was served before, if an app that still holds it will not take this one by itself."""
+    before = recent.last(Serving, before=served.position)
+    return before.version if before and before.endpoint != served.endpoint else None
 
 
 def _counts(recent: Recent, heldout: HeldOut, control: str) -> tuple[int, int] | None:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,8 @@ from holdgate.errors import HoldgateError, InputError, IntegrityError, NewerForm
 from holdgate.store.backends import Source
 from holdgate.store.log import SERVING, Entry, Log, check_task_name, entry_file, require_roles
 from holdgate.store.trust import Trust
+
+CanReach = Callable[[Prompt], bool] | None  # whether the app can call a version at another provider or endpoint
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,10 @@ class Follower:
 
     prompt: Prompt
 
-    def __init__(self, store: Source, task: str, pinned: int | None, trust: Trust, *, cache: bool) -> None:
-        self._task, self._pinned, self._trust = task, pinned, trust
+    def __init__(
+        self, store: Source, task: str, pinned: int | None, trust: Trust, *, cache: bool, can_reach: CanReach = None
+    ) -> None:
+        self._task, self._pinned, self._trust, self._can_reach = task, pinned, trust, can_reach
         self._head: Entry | None = None
         self._fields: object = None
         self._confirmed, self._copy = 0.0, None
@@ -119,6 +124,12 @@ class Follower:
             raise InputError(
                 f"Version {prompt.version} of {self._task} has other fields or code than this app started with. "
                 "Deploy an app that is ready for it."
+            )
+        has_moved = self._fields and prompt.endpoint != self.prompt.endpoint
+        if has_moved and not (self._can_reach and self._can_reach(prompt)):
+            raise InputError(
+                f"Version {prompt.version} of {self._task} runs on {prompt.model}, at another provider or endpoint "
+                "than this app started with. Give the app that address and its key, and restart it."
             )
         if self._copy and (self._head is None or head.digest != self._head.digest):
             with suppress(OSError):  # serving goes on with a read-only home

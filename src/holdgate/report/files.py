@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -14,6 +15,8 @@ from holdgate.report import markdown
 from holdgate.report.junit import junit
 from holdgate.report.summary import Page, Point, read_result
 from holdgate.results.changes import Gated
+from holdgate.results.cheaper import Offer
+from holdgate.results.verdict import Verdict
 from holdgate.store.events import Decision
 
 _MOST_VERSIONS = 50
@@ -50,15 +53,24 @@ def page_for(task: TaskConfig, result: Gated) -> Page:
     preview, history = last_result(task, "preview-result"), task.history()
     if preview and preview.digests.items() <= result.digests.items():
         result = replace(result, changed_rows=preview.changed_rows)
-    record = task.workspace / "compiles" / f"{result.digests['candidate'][:12]}.json"
-    candidates = json.loads(files.read_text(record))["drafts"] if record.exists() else []
+    candidates = _compile_record(task, result).get("drafts", [])
     verdicts = (each.verdict for each in history.all(Decision))
     scores = {each.digests[side]: score for each in verdicts for side, score in (each.scores or {}).items()}
     versions = [
         Point(each.version, scores.get(each.digest), size_of(history.version(each)))
         for each in history.state.versions[-_MOST_VERSIONS:]
     ]
-    return Page(result, TypeAdapter(list[Point]).validate_python(candidates), versions)
+    return Page(result, TypeAdapter(list[Point]).validate_python(candidates), versions, frontier_of(task, result))
+
+
+def frontier_of(task: TaskConfig, verdict: Verdict) -> list[Offer]:
+    """What the search for this candidate measured, if it sought a cheaper one and was run in this checkout."""
+    return TypeAdapter(list[Offer]).validate_python(_compile_record(task, verdict).get("frontier", []))
+
+
+def _compile_record(task: TaskConfig, verdict: Verdict) -> dict[str, Any]:
+    record = task.workspace / "compiles" / f"{verdict.digests['candidate'][:12]}.json"
+    return json.loads(files.read_text(record)) if record.exists() else {}
 
 
 def size_of(version: Version) -> int:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from holdgate.report.summary import facts_of, headline, slices_of
+from holdgate.report.tradeoff import CAPTION, Tradeoff
 from holdgate.results.changes import Gated
 
 MAX_DIFF = 12_000  # GitHub takes 65,536 characters in a comment
@@ -32,6 +33,8 @@ def section(result: Gated, next_step: str = "", room: int = MAX_DIFF) -> str:
         text(result.reason),
         _table(["", ""], list(facts_of(result).items())),
     ]
+    if tradeoff := Tradeoff.of(result):
+        parts.append(f"**{CAPTION}**\n\n{block(tradeoff.text(), 'text')}")
     if slices_of(result):
         slices = _table(["Slice", "Rows", "Served", "Candidate"], slices_of(result)[:MAX_SLICES])
         parts.append(f"<details><summary>Slices</summary>\n\n{slices}\n\n</details>")

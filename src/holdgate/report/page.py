@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from holdgate.artifact.outputs import as_text
 from holdgate.report.summary import Page, Point, facts_of, headline, rows_kind, slices_of
+from holdgate.report.tradeoff import CAPTION
 from holdgate.results.changes import Gated
 
 _BLUE, _GREY = "#2457c5", "#8a919c"
@@ -18,6 +19,8 @@ _MOST_ROWS = 30
 
 def render(page: Page) -> str:
     result, plots = page.result, {}
+    if tradeoff := page.tradeoff:
+        plots[CAPTION + (": grey points are from the search's own rows" if tradeoff.others else "")] = tradeoff.svg()
     if scored := [each for each in page.candidates if each.score is not None]:
         plots["The compile: each candidate's score in its races"] = _plot(lambda axes: _candidates(axes, scored))
     if result.path and result.interval:

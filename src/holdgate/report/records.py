@@ -83,14 +83,18 @@ def _gate_run(task: TaskConfig, result: Gated, versions: dict[str, Version]) -> 
         for side, version in versions.items()
         if result.delta is not None and result.source != "checks"
     ]
-    metrics = {name: getattr(result, name) for name in ("delta", "rows_used", "calls", "tokens", "cost")}
+    metrics = {
+        name: getattr(result, name) for name in ("delta", "rows_used", "calls", "tokens", "cost", "saving_a_million")
+    }
+    page = page_for(task, result)
+    plot = {"quality-against-cost.svg": page.tradeoff.svg()} if page.tradeoff else {}
     return Run(
         task.name,
         f"{step} {result.digests['candidate'][:12]}",
         params={"step": step, "verdict": result.verdict, "sandbox": result.sandbox, **result.digests},
         metrics=metrics | {"interval_low": low, "interval_high": high},
         series={"gain_so_far": result.path or []},
-        texts={"verdict.json": files.json_bytes(result.to_dict()).decode()},
+        texts={"verdict.json": files.json_bytes(result.to_dict()).decode(), **plot},
         children=children,
-        page=page_for(task, result),
+        page=page,
     )

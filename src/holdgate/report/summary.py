@@ -1,11 +1,13 @@
 """A gate's result in words. The terminal, the comment, the page and the JUnit file all start here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
+from holdgate.report.tradeoff import Tradeoff
 from holdgate.results.changes import Gated
+from holdgate.results.cheaper import Offer
 
 _SIDES = ("control", "candidate")
 
@@ -25,6 +27,11 @@ class Page:
     result: Gated
     candidates: list[Point]  # of the compile that made this one
     versions: list[Point]
+    frontier: list[Offer] = field(default_factory=list)  # if that compile sought a cheaper one
+
+    @property
+    def tradeoff(self) -> Tradeoff | None:
+        return Tradeoff.of(self.result, self.frontier)
 
 
 def read_result(data: bytes | str) -> Gated:
@@ -46,6 +53,7 @@ def in_one_line(result: Gated) -> str:
 
 
 def facts_of(result: Gated) -> dict[str, str]:
+    tradeoff = Tradeoff.of(result)
     facts = {
         f"Gain on {rows_kind(result)} rows": result.gain_in_words,
         "Scores": _by_side(result.scores, "{:.1%}"),
@@ -55,6 +63,7 @@ def facts_of(result: Gated) -> dict[str, str]:
         "Rows read": result.rows_used and f"{result.rows_used:,}",
         "Tokens a row": _by_side(result.tokens_a_row, "{:,.0f}"),
         "Cost a row": _by_side(result.cost_a_row, "${:.6f}"),
+        "A million requests": tradeoff and tradeoff.saving,
         "Judge": result.judge and _judge_in_words(result.judge),
         "This run": f"{result.calls:,} calls, {result.tokens:,} tokens, {dollars(result.cost)}",
         "Reused": result.cached and f"{result.cached:,} replies from earlier runs",
