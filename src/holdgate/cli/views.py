@@ -7,6 +7,7 @@ from typing import Any
 
 from holdgate.cli.labels import labelled
 from holdgate.report.summary import dollars, facts_of, in_one_line
+from holdgate.report.tradeoff import Tradeoff
 from holdgate.results import changes, ci, inspection, live, setup
 from holdgate.results.base import Result
 
@@ -177,7 +178,9 @@ def _compiled(result: changes.Compiled) -> str:
 @words.register
 def _gated(result: changes.Gated) -> str:
     facts = {name.lower(): fact for name, fact in facts_of(result).items()}
-    return _facts(f"{result.verdict.upper()}: {result.reason}", facts | {"note": _SOURCES.get(result.source, "")})
+    text = _facts(f"{result.verdict.upper()}: {result.reason}", facts | {"note": _SOURCES.get(result.source, "")})
+    tradeoff = Tradeoff.of(result)
+    return f"{text}\n\n{indent(tradeoff.text(), '  ')}" if tradeoff else text
 
 
 @words.register
@@ -242,6 +245,11 @@ def _status(result: inspection.Status) -> str:
     for each in result.tasks:
         served = each.version and f"version {each.version}{'' if each.gated else ' (ungated)'}"
         rows.append([each.task, served, each.model, each.heldout, each.uses_left, each.attempts, each.last_verdict])
+        if each.restart_from:
+            notes.append(
+                f"{each.task}: version {each.version} runs at another provider or endpoint than version "
+                f"{each.restart_from}. A running app does not load it: restart each one, with that address and key."
+            )
         # What the loop last read and produced, so that one which runs green and learns nothing shows.
         if ran := each.last_cycle:
             notes.append(f"{each.task}: the last cycle here, at {ran.at[:16]}, ended {ran.state}. {ran.reason}")

@@ -6,7 +6,7 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from holdgate.client.follower import Follower, Status
+from holdgate.client.follower import CanReach, Follower, Status
 from holdgate.client.prompt import Prompt
 from holdgate.errors import HoldgateError
 from holdgate.store.backends import open_store
@@ -22,6 +22,8 @@ class Client:
     every `refresh_seconds`. With `cache`, the last good version is also kept in the user's cache folder, for a
     restart while the store is broken.
     """
+
+    _can_reach: CanReach = None  # for `holdgate serve`, which takes each version's address and key from policy
 
     def __init__(
         self,
@@ -79,7 +81,9 @@ class Client:
                 if key not in self._followers:
                     with suppress(HoldgateError):  # the task may be signed by a key listed since
                         self._trust = Trust.read(self._trust_file)
-                    self._followers[key] = Follower(self._store, task, version, self._trust, cache=self._cache)
+                    self._followers[key] = Follower(
+                        self._store, task, version, self._trust, cache=self._cache, can_reach=self._can_reach
+                    )
         with self._starting:
             if not self._is_watching:
                 self._is_watching = True

@@ -14,10 +14,8 @@ def endpoint_digest(model: ModelPolicy) -> str:
 
 def model_for_candidate(task: TaskConfig, candidate: Version) -> ModelPolicy:
     """A candidate may come from anywhere, so its parameters too must be ones that people listed."""
-    for model in (task.model, *task.project.policy.models.values()):
-        # An app's own request has its parameters in it, and the free checks hold those to what people wrote.
-        is_named = (model.model, model.api) == (candidate.model, candidate.api)
-        if is_named and (candidate.frame or model.params == candidate.params):
+    for model in (task.named_model, *task.project.policy.models.values()):
+        if model.runs(candidate):
             return model
     raise InputError(
         f"The candidate names the model {candidate.model!r}, which holdgate.yaml does not list with those params "
@@ -32,7 +30,7 @@ def model_for_published(task: TaskConfig, version: Version, endpoint: str) -> Mo
     might ignore the name and answer with a different model.
     """
     # Entries for one model may differ in their params, and so in their price.
-    entries = sorted([task.model, *task.project.policy.models.values()], key=lambda each: each.params != version.params)
+    entries = sorted([task.named_model, *task.project.policy.models.values()], key=lambda each: not each.runs(version))
     models = _speaking(version.api, entries)
     same_endpoint = [each for each in models if endpoint_digest(each) == endpoint]
     for model in (*same_endpoint, *models):

@@ -15,6 +15,7 @@ from holdgate.errors import InputError
 from holdgate.project.policy import ModelPolicy, Policy, TaskPolicy, read_policy
 from holdgate.project.strict_yaml import Document
 from holdgate.store.backends import Store, open_store
+from holdgate.store.events import Serving
 from holdgate.store.history import History, Recent
 
 POLICY_FILE, PROMPT_FILE = "holdgate.yaml", "prompt.yaml"
@@ -106,7 +107,27 @@ class TaskConfig:
 
     @property
     def model(self) -> ModelPolicy:
+        return self.project.policy.models[self.model_entry]
+
+    @cached_property
+    def model_entry(self) -> str:
+        """The one that policy names, unless a promotion has moved the task off it, and policy still names the same."""
+        models = self.project.policy.models
+        if len(models) == 1:
+            return self.policy.model
+        served = (recent := self.recent()).last(Serving)
+        if served is None or served.instead_of != self.named_model_digest:
+            return self.policy.model
+        version = recent.version(served)
+        return next((name for name, model in models.items() if model.runs(version)), self.policy.model)
+
+    @property
+    def named_model(self) -> ModelPolicy:
         return self.project.policy.models[self.policy.model]
+
+    @property
+    def named_model_digest(self) -> str:
+        return files.digest_of([self.policy.model, self.named_model.settings])
 
     @property
     def reflection_model(self) -> ModelPolicy:

@@ -12,7 +12,7 @@ from holdgate.artifact.inputs import InputType
 from holdgate.artifact.native.requests import check_parameters
 from holdgate.artifact.outputs import Output, OutputType
 from holdgate.artifact.program import Adapter
-from holdgate.artifact.version import Constraint
+from holdgate.artifact.version import Constraint, Version
 from holdgate.project.metric import MetricPart, MetricParts
 from holdgate.project.rules import Freedom
 from holdgate.project.strict_yaml import Document, Strict, typed
@@ -89,6 +89,12 @@ class ModelPolicy(Strict):
     def settings(self) -> dict[str, Any]:
         """A request without its messages."""
         return {"model": self.model.removeprefix("openai/"), **self.params}
+
+    def runs(self, version: Version) -> bool:
+        """An app's own request has its parameters in it, and the free checks hold those to what people wrote."""
+        return (self.model, self.api) == (version.model, version.api) and bool(
+            version.frame or self.params == version.params
+        )
 
     @field_validator("api_base")
     @classmethod

@@ -84,6 +84,7 @@ class Publisher:
             digest=earlier.digest,
             endpoint=earlier.endpoint,
             ungated=earlier.ungated,
+            instead_of=earlier.instead_of,
             reason=reason,
             undoes=undoes,
         )
@@ -117,6 +118,7 @@ class Publisher:
             digest=version.digest,
             endpoint=self._endpoint_of(version),
             version=len(state.versions) + 1,
+            instead_of=None if self._task.named_model.runs(version) else self._task.named_model_digest,
             over=state.served.version if state.served else None,
             **details,
         )

@@ -55,6 +55,7 @@ class TaskStatus(Result):
     version: int | None
     digest: str | None
     model: str | None
+    restart_from: int | None  # the version before, if it ran at another provider or endpoint
     gated: bool
     heldout: Literal["frozen", "not frozen", "changed"]
     uses_left: int | None

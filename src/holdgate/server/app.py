@@ -10,6 +10,7 @@ import os
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import replace
 from importlib.resources import files as package_files
 from typing import Any
 
@@ -27,6 +28,7 @@ from holdgate.errors import HoldgateError, InputError, ParseError, UnavailableEr
 from holdgate.models.endpoint import Endpoints
 from holdgate.models.reply import ProviderError
 from holdgate.project.layout import ProjectConfig
+from holdgate.server.following import PolicyClient, model_at_start
 from holdgate.server.routes import PROMPT, NotFoundError, Routes
 
 TOKEN_VARIABLE = "HOLDGATE_SERVE_TOKEN"
@@ -45,9 +47,11 @@ def serve(project: ProjectConfig, store: str | None, host: str, port: int, annou
             f"Anyone who can reach {host} could spend your model key. Set {TOKEN_VARIABLE} to serve there."
         )
     os.chdir(project.root)
-    client, endpoints = Client(store or project.policy.store, project.trust_file), Endpoints(project.root, announce)
-    for task in project.tasks():
-        endpoints.get(task.model)  # a missing key is found now, not by the first caller
+    if store:  # which also says what model each task has moved to
+        project = replace(project, policy=project.policy.model_copy(update={"store": store}))
+    endpoints = Endpoints(project.root, announce)
+    client = PolicyClient(project, endpoints)
+    first = [endpoints.get(model_at_start(task)) for task in project.tasks()]  # a missing key is found now
     routes = Routes(project, client, endpoints)
     try:
         listener = socket.create_server(
@@ -58,8 +62,8 @@ def serve(project: ProjectConfig, store: str | None, host: str, port: int, annou
 
     async def lifetime(app: web.Application) -> AsyncIterator[None]:
         async with endpoints.resources:
-            for task in project.tasks():
-                endpoints.get(task.model).connect()
+            for endpoint in first:
+                endpoint.connect()
             await routes.load_tasks()
             loading = asyncio.create_task(routes.keep_loading())
             announce(

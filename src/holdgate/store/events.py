@@ -58,6 +58,7 @@ class Serving(Runnable):
 
     version: int
     ungated: bool | None = None
+    instead_of: str | None = None  # a digest of the model that policy names for the task, if this runs on another
     reason: str | None = None
 
 

@@ -44,8 +44,11 @@ class Recent:
                     f"Restore {self.store}/{self.task} or, if that was meant, delete {self._bookmark}."
                 )
 
-    def last(self, shape: type[Kind]) -> Kind | None:
+    def last(self, shape: type[Kind], before: int | None = None) -> Kind | None:
+        """The newest event of this kind or, with `before`, the newest before that position."""
         latest = self.entries[-1].latest if self.entries else {}
+        if before:
+            latest = next(self.log.newest_first(before - 1)).latest if before > 1 else {}
         position = max(latest.get(name, 0) for name, kind in KINDS.items() if issubclass(kind, shape))
         return cast(Kind, event_of(next(self.log.newest_first(position)))) if position else None
 

@@ -72,13 +72,13 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
     task = ProjectConfig(project.root, read_policy(Document(project.policy_file, policy_text))).task(name)
 
     if request:
-        version = checked_version(name, request, fields, task.model)
-        check_rows(version, rows + heldout, task.model)
+        version = checked_version(name, request, fields, task.named_model)
+        check_rows(version, rows + heldout, task.named_model)
     sides = sides_of(rows, heldout, fields.outputs, source) if rows else {}
     if request:
         prompt = {"instructions": request.instructions, "invariants": [], "demos": [], "request": request.body}
     else:
-        train, has_tools = sides["train"], "tools" in task.model.params
+        train, has_tools = sides["train"], "tools" in task.named_model.params
         prompt = (
             {"invariants": []}
             if source.program
@@ -145,7 +145,7 @@ def _give_rows(task: TaskConfig, source: Source, progress: Progress) -> Added:
         as_when_added(version, records + given)
     rows, heldout = _rows(fields, source, records, given, brought := Brought())
     if isinstance(version, Chat):
-        check_rows(version, rows + heldout, task.model)
+        check_rows(version, rows + heldout, task.named_model)
     _write(task, {}, sides := sides_of(rows, heldout, fields.outputs, source), brought)
     return _added(task, sides, len(rows) + len(heldout), task.policy.metric[0].scorer, progress)
 
