@@ -5,6 +5,7 @@ any conversation, and the template as the user's message.
 """
 
 import json
+from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,38 +13,40 @@ from typing import TYPE_CHECKING, Any, Self
 
 from holdgate import files
 from holdgate.artifact import body as bodies
+from holdgate.artifact import soundness
+from holdgate.artifact.bank import Bank
 from holdgate.artifact.filling import Fill, Filler, Words, literal, unfilled
 from holdgate.artifact.format import Document
-from holdgate.artifact.gradable import CLIENT_KEYWORDS, check_answer_form, check_body
-from holdgate.artifact.inputs import SPLICED, read_input
+from holdgate.artifact.gradable import check_answer_form
+from holdgate.artifact.inputs import read_input
+from holdgate.artifact.keywords import for_the_openai_client, is_name_of
 from holdgate.artifact.native.caching import with_cache_mark
-from holdgate.artifact.outputs import Values, as_text, parse_reply, write_answer
+from holdgate.artifact.outline import as_text_turn, request_lines
+from holdgate.artifact.outputs import Values, as_text, parse_reply
 from holdgate.artifact.template import Template, layout_of, tags_in
-from holdgate.artifact.version import PLACEHOLDER, PLAIN, Message, Text, Texts, Version, stored_texts, variables
+from holdgate.artifact.turns import Turns
+from holdgate.artifact.version import PLAIN, Message, Text, Texts, Version, variables
 from holdgate.errors import InputError
 
 if TYPE_CHECKING:
     from holdgate.artifact.answers import Answers
 
-_LONGEST_DATA_URL = 200  # that a diff shows whole
 _STREAMING = ("stream", "stream_options")  # how a reply travels, which is the caller's to choose
 _ANSWER_FORM = ("tools", "tool_choice", "response_format")
-
-
-def is_name_of(name: str, model: str) -> bool:
-    """With or without a provider's prefix."""
-    return name in (model, model.partition("/")[2]) or name == f"openai/{model}"
 
 
 @dataclass(frozen=True)
 class Chat(Version):
     noun = "plain prompt"
+    can_pick = True
 
     instructions: str = ""
     demos: list[Values] = field(default_factory=list)
     body: Document = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)  # those that people wrote in its tunable texts; no others count
     model_name: str = ""  # as the app spells it, where that is not how it is sent
+    picks: int = 0  # how many demos each input gets from the bank, beside the fixed ones
+    bank: Bank | None = None
 
     def with_request(self, body: Document, instructions: str) -> Self:
         """As people wrote it, so every tag in it counts."""
@@ -54,24 +57,30 @@ class Chat(Version):
     @cached_property
     def texts(self) -> Texts:
         descriptions = {name: Text(part.get("description", "")) for name, part in bodies.described(self.body).items()}
-        return {PLAIN: Text(self.instructions, self.demos), **descriptions}
+        return {PLAIN: Text(self.instructions, self.demos, self.bank, self.picks), **descriptions}
 
     def _with_texts(self, texts: Texts) -> Self:
         body = self.body
         if len(texts) > 1:
             body = bodies.with_descriptions(body, {name: text.instructions for name, text in texts.items()})
-        return replace(self, instructions=texts[PLAIN].instructions, demos=texts[PLAIN].demos, body=body)
+        text = texts[PLAIN]
+        return replace(
+            self, instructions=text.instructions, demos=text.demos, bank=text.bank, picks=text.picks, body=body
+        )
 
     @property
     def editable(self) -> Document:
         descriptions = {name: text.instructions for name, text in self.texts.items() if name != PLAIN}
-        return stored_texts(self.texts)[PLAIN] | ({"descriptions": descriptions} if descriptions else {})
+        return {"instructions": self.instructions, "demos": self.demos} | (
+            {"descriptions": descriptions} if descriptions else {}
+        )
 
     def texts_in(self, editable: Any) -> Texts:
         try:
             rest = {**editable}
             given = {**rest.pop("descriptions", {})} if len(self.texts) > 1 else {}
-            texts = {**self.texts, **{name: Text(each) for name, each in given.items()}, PLAIN: Text(**rest)}
+            plain = Text(**rest, bank=self.bank, picks=self.picks)
+            texts = {**self.texts, **{name: Text(each) for name, each in given.items()}, PLAIN: plain}
         except TypeError:
             more = ', "descriptions": {...}' if len(self.texts) > 1 else ""
             raise ValueError(f'expected only {{"instructions": ..., "demos": [...]{more}}}') from None
@@ -89,26 +98,30 @@ class Chat(Version):
         if not self.body:
             return True
         varying = [path for path, _ in self.templates if path[0] in _ANSWER_FORM and path[-1] != "description"]
-        return bool(self._demo_turns) and not varying
+        return bool(self.turns.asking) and not varying
 
     def demos_from(self, labelled: Values) -> dict[str, Values]:
-        if self._answers and not (self.takes_demos and self._answers.is_given_by(labelled)):
+        if self.answers and not (self.takes_demos and self.answers.is_given_by(labelled)):
             return {}
         return {PLAIN: labelled}
 
     def step(self, inputs: Values, output: Values, reply: object) -> Values:
         """A row's inputs with all that its reply said, in the form of a demo."""
-        return inputs | (self._answers.unscored(reply) if self._answers else {}) | output
+        return inputs | (self.answers.unscored(reply) if self.answers else {}) | output
 
     def parse(self, reply: object) -> Values:
-        return self._answers.read(reply) if self._answers else parse_reply(self.outputs, reply)
+        return self.answers.read(reply) if self.answers else parse_reply(self.outputs, reply)
 
     def messages(self, inputs: Values) -> list[Message]:
-        messages: list[Message] = self._filled(self._fill_messages, inputs)
+        messages: list[Message] = self._filled(self._fill_messages, inputs)["messages"]
         return messages
 
-    def request(self, inputs: Values) -> dict[str, Any]:
-        request: dict[str, Any] = self._filled(self._fill_request, inputs)
+    def request(self, inputs: Values, left_out: Collection[int] = ()) -> dict[str, Any]:
+        """`left_out` are positions in the bank, for scoring a row that is in it. They go as fixed demos too."""
+        if self.bank and any(self.bank.rows[position] in self.demos for position in left_out):
+            gone = [self.bank.rows[position] for position in left_out]
+            return replace(self, demos=[demo for demo in self.demos if demo not in gone]).request(inputs, left_out)
+        request = self._filled(self._fill_request, inputs, left_out)
         return with_cache_mark(request, self) if self.api == "messages" else request
 
     def apps_request(self, inputs: Values) -> dict[str, Any]:
@@ -116,11 +129,20 @@ class Chat(Version):
             from holdgate.artifact.native.requests import sdk_keywords  # other apps start sooner without it
 
             return sdk_keywords(self.api, self, inputs, self.body or self.params)
-        request: dict[str, Any] = self._filled(self._fill_request, inputs)
+        request = self.request(inputs)
         return self._for_the_app(request) if self.body else request
 
+    def prepare(self) -> None:
+        if self.bank:
+            self.bank.picker(self.inputs, self.input_types, self.outputs)
+
     def export(self) -> dict[str, Any]:
-        request: Document = unfilled({**self._arguments, "messages": self._turns})
+        if self.bank:
+            raise InputError(
+                f"This version of {self.task} picks demos for each input, so no one request is what was graded. Use "
+                "`prompt.request(...)` or `holdgate serve`, or compile with `pick_demos: false` for one to export."
+            )
+        request: Document = unfilled({**self._arguments, "messages": self.turns.fixed})
         if not self.body:
             return request | {"messages": deepcopy(self._plain_outline)}
         is_whole = not isinstance(self.body["messages"], list) and len(request["messages"]) == 1
@@ -131,17 +153,20 @@ class Chat(Version):
         if self.model_name == request["model"] or not is_name_of(self.model_name, self.model):
             return request
         messages = request.pop("messages")
-        return _for_the_openai_client(request | {"model": self.model_name}) | {"messages": messages}
+        return for_the_openai_client(request | {"model": self.model_name}) | {"messages": messages}
 
-    def _filled(self, fill: Fill, inputs: Values) -> Any:
+    def _filled(self, fill: Fill, inputs: Values, left_out: Collection[int] = ()) -> Document:
         if inputs.keys() != set(self.inputs):
             raise InputError(f"The task {self.task} takes the inputs {self.inputs}, not {list(inputs)}.")
         try:
-            return fill(self._read(inputs) if self.input_types or self.body else inputs)
+            request: Document = fill(self.read(inputs) if self.input_types or self.body else inputs)
+            if self.bank:
+                self.turns.insert(request["messages"], self.turns.of_picked_demos(self.bank, inputs, left_out))
+            return request
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError(f"An input of the task {self.task} cannot be used: {error}.") from None
 
-    def _read(self, values: Values) -> Values:
+    def read(self, values: Values) -> Values:
         return {name: read_input(self.input_types.get(name), values[name]) for name in self._names if name in values}
 
     @cached_property
@@ -149,17 +174,17 @@ class Chat(Version):
         # A candidate may name what is no input. It must still have a behaviour, for the gate to reject it by rule.
         return {*self.inputs, *variables(self.template)}
 
-    def _filler(self) -> Filler:
+    def filler(self) -> Filler:
         return Filler(self._names, self.input_types)
 
     @cached_property
     def _fill_messages(self) -> Fill:
-        return self._filler().of(self._turns, ("messages",))
+        return self.filler().of({"messages": self.turns.fixed}, ())
 
     @cached_property
     def _fill_request(self) -> Fill:
-        filler = self._filler()
-        fill = filler.of({**self._arguments, "messages": self._turns}, ())
+        filler = self.filler()
+        fill = filler.of({**self._arguments, "messages": self.turns.fixed}, ())
         if not any(path[0] in _ANSWER_FORM for path, _ in filler.templates):
             return fill
 
@@ -172,8 +197,8 @@ class Chat(Version):
     @cached_property
     def templates(self) -> list[tuple[bodies.Path, Template]]:
         """Each text of the body that has a tag, and where it is."""
-        filler = self._filler()
-        filler.of({**self._parameters, "messages": self._written_turns}, ())
+        filler = self.filler()
+        filler.of({**self._parameters, "messages": self.turns.written}, ())
         return filler.templates
 
     @cached_property
@@ -187,13 +212,13 @@ class Chat(Version):
         return {"model": literal(self.model.removeprefix("openai/")), **body}
 
     @property
-    def _goes_through_litellm(self) -> bool:
+    def goes_through_litellm(self) -> bool:
         return not self.api and "/" in self.model and not self.model.startswith(("openai/", "local/"))
 
     @cached_property
     def _arguments(self) -> Document:
         """A request without its messages. litellm takes any keyword, and translates only those."""
-        return self._parameters if self._goes_through_litellm else _for_the_openai_client(self._parameters)
+        return self._parameters if self.goes_through_litellm else for_the_openai_client(self._parameters)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -203,54 +228,11 @@ class Chat(Version):
         return {key: unfilled(value) for key, value in self._parameters.items() if key not in varying}
 
     @cached_property
-    def _written_turns(self) -> list[Any]:
-        """The messages without the demos."""
-        if not self.body:
-            spliced = [f"{{{{{name}}}}}" for name, kind in self.input_types.items() if kind == "conversation"]
-            template = Words(self.template, [found[0] for found in PLACEHOLDER.finditer(self.template)])
-            last = [{"role": "user", "content": template}] if self.template else []
-            return [*literal(self._system(self.instructions)), *(Words(each, [each]) for each in spliced), *last]
-        turns, words = deepcopy(bodies.messages_of(self.body)), Words(self.instructions, self.tags)
-        if place := bodies.place_of_instructions(turns):
-            place[0][place[1]] = words
-        elif self.instructions:
-            turns.insert(0, {"role": "system", "content": words})
-        return turns
+    def turns(self) -> Turns:
+        return Turns(self, [] if self.body else self._system(self.instructions))
 
     @cached_property
-    def _demo_turns(self) -> range:
-        """The turns that each demo repeats: from the user's turn where the inputs begin."""
-        turns = self._written_turns
-        if not self.body:
-            return range(len(self._system(self.instructions)), len(turns))
-        varying = [int(path[1]) for path, _ in self.templates if path[0] == "messages"]
-        start = min((index for index in varying if not bodies.is_system(turns[index])), default=len(turns))
-        while 0 < start < len(turns) and isinstance(turns[start], dict) and turns[start]["role"] != "user":
-            if bodies.is_system(turns[start - 1]):
-                break
-            start -= 1
-        return range(start, len(turns))
-
-    @cached_property
-    def _shown(self) -> list[Message]:
-        """The demos, as turns."""
-        asking = [turn for turn in self._written_turns[self._demo_turns.start :] if not bodies.is_system(turn)]
-        ask, shown = self._filler().of(asking, ("messages",)), []
-        for number, demo in enumerate(self.demos, 1):
-            shown += [turn for turn in ask(self._read(demo)) if not bodies.is_system(turn)]
-            if self._answers:
-                shown += self._answers.turns(demo, number)
-            else:
-                shown.append({"role": "assistant", "content": write_answer(self.outputs, demo)})
-        return shown
-
-    @cached_property
-    def _turns(self) -> list[Any]:
-        start = self._demo_turns.start
-        return [*self._written_turns[:start], *literal(self._shown), *self._written_turns[start:]]
-
-    @cached_property
-    def _answers(self) -> "Answers | None":
+    def answers(self) -> "Answers | None":
         """None for a plain prompt that is answered in text."""
         if not self.body and not self._calls_tools:
             return None
@@ -273,13 +255,16 @@ class Chat(Version):
 
     @cached_property
     def opening(self) -> list[Message]:
-        return [*unfilled(self._written_turns[: self._demo_turns.start]), *self._shown]
+        return [*unfilled(self.turns.written[: self.turns.asking.start]), *self.turns.of_fixed_demos]
 
     @property
     def outline(self) -> list[Message]:
-        if not self.body:
-            return [*map(_as_text_turn, self._plain_outline)]
-        return [_as_text_turn(turn) for turn in unfilled(self._turns)]
+        turns = [as_text_turn(turn) for turn in (unfilled(self.turns.fixed) if self.body else self._plain_outline)]
+        if self.bank:
+            # With a variable that no app has, so that a registry's copy fails where it would pass for the version.
+            note = "{{picked_demos}}\nThis copy is not the whole version, which picks demos: "
+            self.turns.insert(turns, [{"role": "user", "content": note + self.bank.described(self.picks)}])
+        return turns
 
     @property
     def _plain_outline(self) -> list[Message]:
@@ -309,7 +294,15 @@ class Chat(Version):
     @property
     def lines(self) -> list[str]:
         frame = bodies.frame_of(self.body)
-        return [*super().lines, *(f"request.{line}" for key in frame for line in _lines_of(frame[key], (key,)))]
+        return [*super().lines, *(f"request.{line}" for key in frame for line in request_lines(frame[key], (key,)))]
+
+    @classmethod
+    def from_document(cls, document: Document) -> Self:
+        bank = {"bank": Bank.from_document(document["bank"])} if "bank" in document else {}
+        return super().from_document(document | bank)
+
+    def _document(self) -> Document:
+        return super()._document() | ({"bank": self.bank.document} if self.bank else {})
 
     @cached_property
     def behaviour(self) -> str:
@@ -321,79 +314,11 @@ class Chat(Version):
 
     def check_demo(self, demo: object) -> None:
         """Raise ValueError unless this version can show it."""
-        names = {*self.inputs, *self.outputs}
-        if not isinstance(demo, dict) or not (demo.keys() >= names if self._answers else demo.keys() == names):
-            raise ValueError(f"each demo must have exactly the fields {sorted(names)}")
-        for name, output in self.outputs.items():
-            output.read(demo[name])
-        for name, kind in self.input_types.items():
-            read_input(kind, demo[name])
-        if self._answers:
-            self._answers.check(demo)
+        soundness.check_demo(self, demo)
 
     def check_as_written(self) -> None:
         """Raise ValueError for what a person is unlikely to mean. The free checks say the same of a candidate."""
-        used = {name for _, template in self.templates for name in template.variables}
-        if unused := [name for name in self.inputs if name not in used]:
-            raise ValueError(f"the input {unused[0]} is never used; add {{{{{unused[0]}}}}}")
-        if self._answers:
-            self._answers.check_outputs()
-        self.check_demos_can_be_shown()
-
-    def check_demos_can_be_shown(self) -> None:
-        if self.demos and not self.takes_demos:
-            raise ValueError("this request takes no demos, as its rows bring their own tools or have no turn of theirs")
-        try:
-            _ = self._shown
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"a demo cannot be shown: {error}") from None
+        soundness.check_as_written(self)
 
     def _validate_own(self) -> None:
-        if self.body != {}:
-            self._validate_body()
-        elif self.tags != [] or self.model_name != "":
-            raise ValueError("only a version with a request has tags or a model_name")
-        for demo in self.demos:
-            self.check_demo(demo)
-
-    def _validate_body(self) -> None:
-        if not isinstance(self.body, dict) or not isinstance(self.tags, list) or not isinstance(self.model_name, str):
-            raise ValueError("body, tags or model_name is malformed")
-        if self.template or self.params or self.constraint != "none":
-            raise ValueError("a version with a request has no template, params or constraint beside it")
-        if not all(isinstance(tag, str) and tags_in(tag) == [tag] for tag in self.tags):
-            raise ValueError("tags is malformed")
-        check_body(self.body, through_litellm=self._goes_through_litellm)
-        if bodies.without_instructions(self.body)[0] != self.body:
-            raise ValueError("the system text belongs in `instructions`")
-        for path, template in self.templates:
-            if unknown := [name for name in template.variables if name not in self.inputs]:
-                raise ValueError(f"`{bodies.spelt(path)}`: {unknown[0]} is not one of the inputs {self.inputs}")
-            if path[0] == "messages" and len(path) == 2 and self.input_types.get(template.whole or "") not in SPLICED:
-                raise ValueError(f"`{bodies.spelt(path)}`: {template.whole} must have the input type `turns`")
-
-
-def _for_the_openai_client(arguments: Document) -> Document:
-    """What it has no keyword for goes in `extra_body`."""
-    known = {name: value for name, value in arguments.items() if name in CLIENT_KEYWORDS}
-    others = {name: value for name, value in arguments.items() if name not in CLIENT_KEYWORDS}
-    return known | {"extra_body": others | known.get("extra_body", {})} if others else known
-
-
-def _as_text_turn(turn: Any) -> Message:
-    if isinstance(turn, str):
-        return {"role": "user", "content": turn}
-    return {"role": turn["role"], "content": as_text(turn.get("content") or turn.get("tool_calls") or "")}
-
-
-def _lines_of(value: object, path: bodies.Path) -> list[str]:
-    if isinstance(value, dict) and value:
-        return [line for key, each in value.items() for line in _lines_of(each, (*path, key))]
-    if isinstance(value, list) and any(isinstance(each, dict) for each in value):
-        # With no numbers, so that one more tool or turn does not show as a change to all that follow it.
-        return [line for each in value for line in _lines_of(each, (*path[:-1], f"{path[-1]}[]"))]
-    if isinstance(value, str) and value.startswith("data:") and len(value) > _LONGEST_DATA_URL:
-        value = f"{value.partition(',')[0][:40]},... ({len(value):,} characters, {files.digest(value.encode())[:12]})"
-    is_prose = isinstance(value, str) and "\n" in value
-    lines = str(value).split("\n") if is_prose else [json.dumps(value, ensure_ascii=False)]
-    return [f"{bodies.spelt(path)}: {line}" for line in lines]
+        soundness.validate(self)

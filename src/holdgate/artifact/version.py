@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, get_args
 
 from holdgate import files
+from holdgate.artifact.bank import Bank
 from holdgate.artifact.calls import Api
 from holdgate.artifact.format import FORMAT, OUTPUT_KEYS, TEXT_KEYS, UNUSED, VERSION_KEYS, Document, stored
 from holdgate.artifact.inputs import SPLICED, InputType
@@ -31,6 +32,13 @@ class Text:
 
     instructions: str
     demos: list[Values] = field(default_factory=list)
+    bank: Bank | None = None
+    picks: int = 0  # how many demos each input gets from the bank, after the fixed ones
+
+    @property
+    def picked_length(self) -> int:
+        """The characters that picked demos add to a request, on average."""
+        return self.picks * self.bank.mean_length if self.bank else 0
 
 
 Texts = Mapping[str, Text]
@@ -65,8 +73,12 @@ def with_invariants(texts: Texts, name: str, invariants: Sequence[str]) -> dict[
     return {**texts, name: replace(texts[name], instructions="\n".join([texts[name].instructions, *missing]).strip())}
 
 
+def without_banks(texts: Texts) -> Texts:
+    return {name: replace(text, bank=None, picks=0) for name, text in texts.items()}
+
+
 def lines_of(texts: Texts, heading: str = "predictor") -> list[str]:
-    """For a diff."""
+    """For a diff. A bank is one line."""
     lines = []
     for name, text in texts.items():
         if is_description(name):
@@ -75,11 +87,21 @@ def lines_of(texts: Texts, heading: str = "predictor") -> list[str]:
         if name != PLAIN:
             lines.append(f"{heading} {name}:")
         lines += [*text.instructions.splitlines(), *(f"demo: {as_text(demo)}" for demo in text.demos)]
+        if text.bank:
+            lines.append(f"picked demos: {text.bank.described(text.picks)}")
     return lines
 
 
+def _rows_of(bank: Bank | None) -> list[Values]:
+    return bank.rows if bank else []
+
+
 def stored_texts(texts: Texts) -> dict[str, Document]:
-    return {name: stored(text, TEXT_KEYS) for name, text in texts.items()}
+    """A bank is only named, by its digest."""
+    return {
+        name: stored(text, TEXT_KEYS) | ({"bank": {"digest": text.bank.digest}} if text.bank else {})
+        for name, text in texts.items()
+    }
 
 
 def text_digest(texts: Texts) -> str:
@@ -93,6 +115,7 @@ class Version(ABC):
     noun: ClassVar[str]  # what messages call the kind
     text_noun: ClassVar[str] = "predictor"  # and one of its named texts
     has_inner_steps: ClassVar[bool] = False  # whose demos no label gives
+    can_pick: ClassVar[bool] = False  # demos for each input, from a bank
 
     task: str
     model: str
@@ -140,6 +163,9 @@ class Version(ABC):
         """The same with the app's own spelling of the model, and its own choice of streaming."""
         return self.request(inputs)
 
+    def prepare(self) -> None:  # noqa: B027 - most versions have nothing to do
+        """Do now what would slow the first request, or make it fail."""
+
     def export(self) -> dict[str, Any]:
         """A request with the outline as its messages."""
         raise InputError(f"{self.task} is a {self.noun}, which has no one list of messages.")
@@ -152,7 +178,12 @@ class Version(ABC):
     def with_texts(self, texts: Texts) -> Self:
         if texts.keys() != self.texts.keys():
             raise ValueError(f"expected texts for {list(self.texts)}, found {list(texts)}")
+        self._refuse_stray_banks(texts)
         return self._with_texts(texts)
+
+    def _refuse_stray_banks(self, texts: Texts) -> None:
+        if any((text.bank or text.picks) and (name != PLAIN or not self.can_pick) for name, text in texts.items()):
+            raise ValueError("only a plain prompt or an app's own request can pick demos for each input")
 
     def parse(self, reply: object) -> Values:
         """From a reply's text, or its whole message."""
@@ -165,7 +196,7 @@ class Version(ABC):
     @property
     def all_demos(self) -> list[Values]:
         """Every row that it can show: the fixed demos of all its texts, and the rows of any bank."""
-        return [demo for text in self.texts.values() for demo in text.demos]
+        return [demo for text in self.texts.values() for demo in (*text.demos, *_rows_of(text.bank))]
 
     @property
     def frame(self) -> str:
@@ -284,6 +315,7 @@ class Version(ABC):
             raise ValueError("outputs, params, constraint or api is malformed")
         if not all(name in self.inputs and kind in get_args(InputType) for name, kind in self.input_types.items()):
             raise ValueError("input_types is malformed")
+        self._refuse_stray_banks(self.texts)
         self._validate_own()
         _ = self.data  # refuses NaN and half characters
 

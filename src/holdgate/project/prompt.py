@@ -1,6 +1,7 @@
 """compile/<task>/prompt.yaml: the prompt as people write it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -12,8 +13,10 @@ from holdgate.artifact.gradable import check_body
 from holdgate.artifact.inputs import IMAGES
 from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.version import PLAIN, Text, Texts, Version, default_template, templated, variables
+from holdgate.data.rows import Fields
 from holdgate.data.table import Record
 from holdgate.errors import InputError
+from holdgate.project import bank as banks
 from holdgate.project.layout import PROMPT_FILE, TaskConfig
 from holdgate.project.strict_yaml import Document, Strict, Unquoted, typed
 
@@ -27,6 +30,7 @@ class _PlainFile(_Text):
     invariants: list[str] = Field(default_factory=list)
     template: str | None = None
     request: dict[str, Any] | None = None
+    bank: banks.WrittenBank | None = None
 
 
 class _ProgramFile(Strict):
@@ -77,7 +81,27 @@ def read_prompt(task: TaskConfig, document: Document | None = None) -> WrittenPr
     if unused := [name for name in inputs if name not in variables(template)]:
         raise document.error(["template"], f"the input {unused[0]} is never used; add {{{{{unused[0]}}}}}")
     demos = [_read_demo(task, document, index, demo) for index, demo in enumerate(written.demos or ())]
-    return WrittenPrompt({PLAIN: Text((written.instructions or "").strip(), demos)}, read_invariants(task), template)
+    text = _with_bank(Text((written.instructions or "").strip(), demos), task, document, written)
+    return WrittenPrompt({PLAIN: text}, read_invariants(task), template)
+
+
+def _with_bank(text: Text, task: TaskConfig, document: Document, written: _PlainFile) -> Text:
+    if written.bank is None:
+        return text
+    as_demo = partial(_bank_row, replace(task.fields, needs_references=True), written.request is not None)
+    return replace(text, bank=written.bank.read(document, as_demo), picks=written.bank.picks)
+
+
+def _bank_row(fields: Fields, may_hold_more: bool, cells: Values) -> Values:
+    if not (cells.keys() >= set(fields.names) if may_hold_more else cells.keys() == set(fields.names)):
+        raise InputError(f"expected the fields {fields.names}, found {list(cells)}")
+    try:
+        [row] = fields.rows([Record("", cells)])
+    except InputError as error:
+        raise InputError(str(error).removeprefix(": ")) from None
+    if row.images:
+        raise InputError("a bank holds no images")
+    return cells | row.demo
 
 
 def _read_request(task: TaskConfig, document: Document, written: _PlainFile) -> WrittenPrompt:
@@ -95,7 +119,7 @@ def _read_request(task: TaskConfig, document: Document, written: _PlainFile) -> 
         | _read_demo(task, document, index, {name: demo[name] for name in demo if name in task.fields.names})
         for index, demo in enumerate(written.demos or ())
     ]
-    text = Text(within or str(written.instructions or ""), demos)
+    text = _with_bank(Text(within or str(written.instructions or ""), demos), task, document, written)
     return WrittenPrompt({PLAIN: text}, read_invariants(task), "", body)
 
 
@@ -145,6 +169,10 @@ def write_text_of(version: Version, task: TaskConfig) -> None:
         items["request"] = body
         if body and before.get("template") is not None:
             items["template"] = None
+    if isinstance(version, Chat) and version.bank:
+        items["bank"] = banks.as_written(version.bank, version.picks)
+    elif isinstance(before, dict) and before.get("bank") is not None:
+        items["bank"] = None
     for name, value in items.items():
         text = Document(path, text).with_item(None, name, value)
     files.write(path, text.encode())

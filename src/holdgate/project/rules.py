@@ -1,11 +1,14 @@
 """Rules that a candidate's text must meet. They cost no call, so they come before an attempt is spent."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from holdgate.artifact import soundness
+from holdgate.artifact.bank import Bank
 from holdgate.artifact.body import strings_in
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Values, as_text
@@ -45,8 +48,22 @@ def words_in(value: object) -> str:
 
 
 def new_demos(candidate: Version, accepted: Version) -> list[Values]:
-    old = [demo for text in accepted.texts.values() for demo in text.demos]
-    return [demo for text in candidate.texts.values() for demo in text.demos if demo not in old]
+    """Fixed ones and the rows of a bank alike."""
+    return _not_among(candidate.all_demos, accepted.all_demos)
+
+
+def bank_of(version: Version) -> Bank | None:
+    return version.bank if isinstance(version, Chat) else None
+
+
+def new_bank_rows(candidate: Version, accepted: Version) -> list[Values]:
+    bank = bank_of(candidate)
+    return _not_among(bank.rows, accepted.all_demos) if bank else []
+
+
+def _not_among(demos: Iterable[Values], others: Iterable[Values]) -> list[Values]:
+    known = {json.dumps(each, sort_keys=True) for each in others}
+    return [demo for demo in demos if not known or json.dumps(demo, sort_keys=True) not in known]
 
 
 class TextRules:
@@ -61,9 +78,15 @@ class TextRules:
         self._written, self._accepted, self._freedom = written, accepted, freedom
         self._known = "\n".join([prose_of(accepted), *written.invariants])
         self._passages = _passages(rows, deep or bool(written.frame))
+        self._of_banks: dict[str, list[Breach]] = {}  # by digest, as many candidates share one
 
     def breaches(self, candidate: Version) -> list[Breach]:
-        return [*self._of_structure(candidate), *self._of_freedom(candidate), *self._of_pastes(candidate)]
+        return [
+            *self._of_structure(candidate),
+            *self._of_freedom(candidate),
+            *self._of_pastes(candidate),
+            *self._of_bank(candidate),
+        ]
 
     def pastes_a_row(self, text: str, but_for: str = "") -> bool:
         text, known = normalise(text), normalise(f"{self._known}\n{but_for}")
@@ -106,7 +129,7 @@ class TextRules:
                     yield Breach("invariants", f"the invariant {sentence!r} has left its place in `{name}`")
         try:
             if is_intact and candidate.inputs == self._written.inputs:
-                candidate.check_demos_can_be_shown()
+                soundness.check_demos_can_be_shown(candidate)
         except ValueError as error:
             yield Breach("demos", str(error))
 
@@ -128,7 +151,7 @@ class TextRules:
 
     def _of_pastes(self, candidate: Version) -> Iterator[Breach]:
         text = f"{candidate.all_instructions}\n{candidate.fixed_words}"
-        demos = as_text(new_demos(candidate, self._accepted))
+        demos = as_text(_not_among(_fixed_demos(candidate), _fixed_demos(self._accepted)))
         if self.pastes_a_row(text):
             yield Breach("pasted-row", "the instructions hold a training row; show it as a demo instead")
         if any(found not in self._known for found in EMAIL.findall(text)):
@@ -137,6 +160,17 @@ class TextRules:
             yield Breach("personal", "the instructions hold a card, bank or phone number that no person wrote there")
         if any(found not in self._known for found in SECRET.findall(f"{prose_of(candidate)}\n{demos}")):
             yield Breach("secret", "the prompt holds what looks like a key or password")
+
+    def _of_bank(self, candidate: Version) -> list[Breach]:
+        if (bank := bank_of(candidate)) and bank.digest not in self._of_banks:
+            count = sum(not is_publishable(row) for row in new_bank_rows(candidate, self._accepted))
+            problem = f"{count} rows of the bank hold a card, bank or phone number, an e-mail address or a secret"
+            self._of_banks[bank.digest] = [Breach("personal", problem)] if count else []
+        return self._of_banks[bank.digest] if bank else []
+
+
+def _fixed_demos(version: Version) -> list[Values]:
+    return [demo for text in version.texts.values() for demo in text.demos]
 
 
 def _placeholders(text: str) -> set[str]:

@@ -3,13 +3,13 @@
 import json
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain, cycle, zip_longest
 
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Values, as_text
-from holdgate.artifact.version import PLAIN, Texts
+from holdgate.artifact.version import PLAIN, Texts, without_banks
 from holdgate.project.rules import is_publishable
 from holdgate.scorers.structure import tools_due
 from holdgate.search.candidate import Candidate, Result, gain
@@ -23,7 +23,7 @@ LONGEST = 20_000  # characters. Every request repeats every demo, so longer ones
 _TYPICAL_AMONG = 200
 
 
-def _may_be_shown(demo: Values) -> bool:
+def may_be_shown(demo: Values) -> bool:
     return sum(len(as_text(value)) for value in demo.values()) <= LONGEST and is_publishable(demo)
 
 
@@ -53,12 +53,22 @@ class DemoProposer:
         )
         return list(dict.fromkeys(row for row in found if row is not None))
 
+    def of_rows(self, rows: Sequence[int]) -> list[Values]:
+        """The demo of each that has one. Up to a quarter of the budget goes to those that need the model's reply."""
+        if self._needs_replies or not self._demos:
+            wanted = set(rows).difference(self._demos)
+            lacking = [row for row in self._train if row in wanted and may_be_shown(self._evaluator.rows[row].demo)]
+            self._bootstrap(self._state.best, lacking[: self._evaluator.left // 4], keep=set(self._demos))
+        return [self._demos[row][PLAIN] for row in rows if row in self._demos]
+
     def step(self) -> None:
         best = self._state.best
         shown = self.rows_of(best.texts)
         if self._state.base.has_inner_steps or self._needs_replies or not self._demos:
-            self._bootstrap(best, keep=shown)
-        candidate = self._showing(next(self._ideas)(best, shown), best)
+            self._bootstrap(best, self._train[: min(2 * self._size, self._evaluator.left // 3)], keep=shown)
+        idea = next(self._ideas)
+        # Picked demos cost more, so they must go on beating fixed ones alone, also once the instructions are better.
+        candidate = self._showing(idea(best, shown), best, keeps_bank=idea not in (self._typical, self._halved))
         self._state.settle(MOVE, 1, [{candidate: 0.0}] if candidate else [])
 
     def win_back_a_label(self) -> None:
@@ -82,16 +92,19 @@ class DemoProposer:
                     state.best, candidate.led_at = candidate, self._evaluator.owner.spent
                 return
 
-    def _showing(self, rows: list[int], best: Candidate) -> Candidate | None:
+    def _showing(self, rows: list[int], best: Candidate, *, keeps_bank: bool = True) -> Candidate | None:
+        texts = best.texts if keeps_bank else without_banks(best.texts)
+        room = self._size - sum(text.picks for text in texts.values())
+        rows = rows[max(0, len(rows) - room) :]
         texts = {
             name: replace(text, demos=[self._demos[row][name] for row in rows if name in self._demos[row]])
-            for name, text in best.texts.items()
+            for name, text in texts.items()
         }
         return self._state.add(texts, best, MOVE, best.shown.difference(self.rows_of(best.texts)).union(rows))
 
     def _labelled(self, index: int) -> dict[str, Values]:
         row = self._evaluator.rows[index]
-        is_usable = row.is_labelled and _may_be_shown(row.demo)
+        is_usable = row.is_labelled and may_be_shown(row.demo)
         return self._fitting(self._state.base.demos_from(row.demo)) if is_usable else {}
 
     def _fitting(self, demos: dict[str, Values]) -> dict[str, Values]:
@@ -105,13 +118,13 @@ class DemoProposer:
             return {}
         return demos
 
-    def _bootstrap(self, best: Candidate, keep: list[int]) -> None:
+    def _bootstrap(self, best: Candidate, rows: Sequence[int], keep: Collection[int]) -> None:
         """Labels say nothing of inner steps or of a field such as `reasoning`, so those come from right answers."""
-        self._evaluator.run([(best, self._train[: min(2 * self._size, self._evaluator.left // 3)])])
+        self._evaluator.run([(best, rows)])
         for row in self._train:
             if row not in keep and (result := best.results.get(row)) and _is_right(result):
                 steps = {name: step for name, step in result.steps.items() if "step" not in step}
-                if self._fitting(steps) and all(map(_may_be_shown, steps.values())):
+                if self._fitting(steps) and all(map(may_be_shown, steps.values())):
                     self._demos[row] = steps
 
     def _kind(self, index: int) -> str:
