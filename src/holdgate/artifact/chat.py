@@ -57,7 +57,7 @@ class Chat(Version):
     @cached_property
     def texts(self) -> Texts:
         descriptions = {name: Text(part.get("description", "")) for name, part in bodies.described(self.body).items()}
-        return {PLAIN: Text(self.instructions, self.demos, self.bank, self.picks), **descriptions}
+        return {PLAIN: Text(self.instructions, self.demos, bank=self.bank, picks=self.picks), **descriptions}
 
     def _with_texts(self, texts: Texts) -> Self:
         body = self.body
