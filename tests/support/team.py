@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import time
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -86,12 +87,18 @@ class Team:
     def configure_task(self, **changes):
         self.configure(tasks={TASK: changes})
 
-    def add(self, rows, *options, inputs="text", outputs="intent", prompt=routing.FIRST_PROMPT):
+    def add(self, rows, *options, inputs="text", outputs="intent", prompt=routing.FIRST_PROMPT, pick_demos=False):
+        """Without `pick_demos` it is like a task from before they could be picked, so fixed demos must do."""
         data = write_rows(self.root.parent / "data.jsonl", rows)
         (self.root.parent / "prompt.txt").write_text(prompt)
-        return self(
+        added = self(
             "add", TASK, "--data", data, "--inputs", inputs, "--outputs", outputs, "--prompt", "../prompt.txt", *options
         )
+        if not pick_demos:
+            self.policy_file.write_bytes(
+                re.sub(rb" +compile:\s+pick_demos: true\s*?\n", b"", self.policy_file.read_bytes())
+            )
+        return added
 
     def write_prompt(self, instructions, **rest):
         (self.folder / "prompt.yaml").write_text(yaml.safe_dump({"instructions": instructions, **rest}))

@@ -55,7 +55,8 @@ def _prompt_of(entry: Entry, log: Log) -> Prompt:
         require_roles(entry.key, ["publish"], entry.where)
         raise NewerFormatError(entry.where)
     body = entry.body
-    return Prompt(body["version"], body["digest"], log.version(body["digest"]), body["endpoint"])
+    (content := log.version(body["digest"])).prepare()
+    return Prompt(body["version"], body["digest"], content, body["endpoint"])
 
 
 class Follower:

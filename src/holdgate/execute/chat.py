@@ -7,11 +7,12 @@ from itertools import groupby
 from typing import Any
 
 from holdgate.artifact.chat import Chat
-from holdgate.artifact.outputs import ARRAYS, STRUCTURES, as_text
+from holdgate.artifact.outputs import ARRAYS, STRUCTURES, Values, as_text
 from holdgate.artifact.version import PLAIN
 from holdgate.errors import ParseError
 from holdgate.execute.executors import Answered, Executor, Job, Means
 from holdgate.models import catalog
+from holdgate.models.cache import Request
 from holdgate.models.reply import Reply
 from holdgate.project.layout import TaskConfig
 from holdgate.project.prompt import WrittenPrompt, read_prompt
@@ -24,7 +25,9 @@ def build(task: TaskConfig, /, **common: Any) -> Chat:
 def with_prompt(version: Chat, task: TaskConfig, prompt: WrittenPrompt) -> Chat:
     text = prompt.texts[PLAIN]
     if prompt.body:
-        version = replace(version, demos=text.demos, model_name=task.policy.model_name)
+        version = replace(
+            version, demos=text.demos, bank=text.bank, picks=text.picks, model_name=task.policy.model_name
+        )
         return version.with_request(prompt.body, text.instructions)
     constraint = catalog.constraint_for(task.model, len(task.outputs), fits_a_schema=_fits_a_schema(task))
     plain = replace(version, template=prompt.template, constraint=constraint, body={}, tags=[], model_name="")
@@ -59,9 +62,12 @@ class _ChatExecutor:
         rows = [list(samples) for _, samples in groupby(jobs, lambda job: (id(job.texts), id(job.inputs)))]
         replies = []
         for samples, batch in groupby(rows, lambda row: [job.sample for job in row]):
-            requests = [versions[id(row[0].texts)].request(row[0].inputs) for row in batch]
+            requests = [self._request(versions[id(row[0].texts)], row[0].inputs) for row in batch]
             replies += await self.means.complete(requests, samples)
         return [self._read(job, reply) for job, reply in zip(jobs, replies, strict=True)]
+
+    def _request(self, version: Chat, inputs: Values) -> Request:
+        return version.request(inputs, self.means.relatives.in_bank(version.bank, inputs))
 
     def _read(self, job: Job, reply: Reply) -> Answered:
         try:

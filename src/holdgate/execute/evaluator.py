@@ -12,6 +12,7 @@ from holdgate.execute.executors import Means
 from holdgate.execute.grader import Grader, start_grader
 from holdgate.execute.judge import examine, gate_judge, shown
 from holdgate.execute.kinds import executor_for
+from holdgate.execute.relatives import Relatives
 from holdgate.execute.runner import Runner, Side
 from holdgate.execute.sandboxes import crew_of
 from holdgate.execute.session import Session, reuse_seconds
@@ -59,6 +60,7 @@ class Evaluator:
         return self._side(name, version, model_for_published(task, version, event.endpoint))
 
     def _side(self, name: str, version: Version, model: ModelPolicy) -> Side:
+        version.prepare()  # before an attempt is spent, as an embedding model may be missing
         side = Side(name, version, self.endpoints.get(model))
         self._check_cap(side.endpoint, version.settings)
         return side
@@ -89,10 +91,11 @@ class Evaluator:
                 grader = replace(grader, judge=shown(self._judge.on(gateway), rows))
                 self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
             executors, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
+            relatives = Relatives(lambda: [*rows, *task.visible_rows()])
             for side in sides:
                 has_new_code = side.name == CANDIDATE and side.version.code
                 trial = [row.to_send() for row in task.rows("dev")] if has_new_code else []
-                means = Means(side.endpoint, lines[side].complete, crew, self.secret, trial)
+                means = Means(side.endpoint, lines[side].complete, crew, self.secret, trial, relatives)
                 executors[side] = await stack.enter_async_context(executor_for(side.version, means))
             yield Runner(rows, executors, lines, grader, samples, self.secret)
 

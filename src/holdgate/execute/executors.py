@@ -6,6 +6,7 @@ from typing import Protocol
 
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Texts
+from holdgate.execute.relatives import Relatives
 from holdgate.models.cache import Request
 from holdgate.models.endpoint import Endpoint
 from holdgate.models.reply import Reply
@@ -50,3 +51,4 @@ class Means:
     # Rows that are no secret, on which new code must show that it runs at all.
     # A served program gets none: however broken, it must be there for a candidate to beat.
     trial: Sequence[Values] = ()
+    relatives: Relatives = field(default_factory=Relatives)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from holdgate.artifact.outputs import as_text, write_answer
-from holdgate.artifact.version import Version, lines_of
+from holdgate.artifact.version import Version, lines_of, without_banks
 from holdgate.data.rows import Row
 from holdgate.execute.session import Session
 from holdgate.execute.written import as_written
@@ -21,6 +21,7 @@ def tokens_a_call(task: TaskConfig, version: Version) -> tuple[float, float]:
     """Sent and answered. For a program, those of one of its calls."""
     rows = task.rows("train")[:_SAMPLE]
     texts = sum(len(line) + 16 for line in lines_of(version.texts)) / version.calls_a_row
+    texts += sum(text.picked_length + 16 * text.picks for text in version.texts.values())
     sent = texts + len(version.template) + len(version.frame) + fmean(map(_length_of, rows))
     answered = fmean(len(write_answer(row.expected, row.expected)) for row in rows)
     return sent / _CHARACTERS_A_TOKEN, answered / _CHARACTERS_A_TOKEN
@@ -41,7 +42,7 @@ def largest_candidate(task: TaskConfig, options: CompilePolicy) -> Version:
     written, demos = as_written(task), [row.demo for row in rows[: options.max_demos]]
     if options.optimizer == "none" or not demos or not written.takes_demos:
         return written
-    return written.with_texts({name: replace(text, demos=demos) for name, text in written.texts.items()})
+    return written.with_texts({name: replace(text, demos=demos) for name, text in without_banks(written.texts).items()})
 
 
 def calls_a_side(heldout: HeldOut, version: Version) -> int:

@@ -11,6 +11,7 @@ from holdgate.live.outcomes import Book
 from holdgate.live.reading import Reading, keys_of
 from holdgate.live.signals import offered
 from holdgate.project.layout import TaskConfig
+from holdgate.project.live_rows import LIVE
 from holdgate.results.live import Signals
 from holdgate.store.events import Baseline, Cycle
 from holdgate.store.history import History
@@ -58,6 +59,6 @@ def _add_rows(task: TaskConfig, new: list[Row]) -> None:
     for side, rows in sides.items():
         cells = [row.cells | newer[row.text].expected if row.text in newer else row.cells for row in rows]
         mine = (row for row in new if (int(row.fingerprint[:4], 16) < _DEV_SHARE * 2**16) == (side == "dev"))
-        cells += [row.inputs | row.expected for row in mine if row.text not in known]
+        cells += [row.inputs | row.expected | LIVE for row in mine if row.text not in known]
         if cells != [row.cells for row in rows]:
             files.write(task.file(f"{side}.jsonl"), json_lines(cells))

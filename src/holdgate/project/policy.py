@@ -166,7 +166,14 @@ class CompilePolicy(Strict):
     max_cost: Positive | None = None
     max_seconds: Positive | None = None
     max_demos: Annotated[int, Field(ge=0)] = 16
+    pick_demos: bool = False  # whether training rows may be published, as a bank to pick each input's demos from
+    pick_live_rows: bool = False  # and among them those that were learned from live traffic
+    embedding_model: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+(@[\w.-]+)?$")] | None = None
     seed: int = 0
+
+    @property
+    def picks_demos(self) -> bool:
+        return self.pick_demos and self.max_demos > 0
 
     @model_validator(mode="after")
     def _command_is_turned_on(self) -> Self:

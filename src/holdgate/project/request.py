@@ -10,11 +10,12 @@ from typing import Any, Self
 
 from holdgate import files
 from holdgate.artifact import body as bodies
-from holdgate.artifact.chat import Chat, is_name_of
+from holdgate.artifact.chat import Chat
 from holdgate.artifact.filling import use_at
 from holdgate.artifact.format import Document
 from holdgate.artifact.gradable import check_body, is_part
 from holdgate.artifact.inputs import InputType
+from holdgate.artifact.keywords import is_name_of
 from holdgate.artifact.outputs import as_text, is_blank, json_in
 from holdgate.artifact.template import Template, name_in, tags_in
 from holdgate.data.personal import SECRET

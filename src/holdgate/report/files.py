@@ -74,4 +74,4 @@ def _compile_record(task: TaskConfig, verdict: Verdict) -> dict[str, Any]:
 
 
 def size_of(version: Version) -> int:
-    return sum(map(len, lines_of(version.texts)))
+    return sum(map(len, lines_of(version.texts))) + sum(text.picked_length for text in version.texts.values())

@@ -10,6 +10,7 @@ from holdgate.execute.session import Observer, Session
 from holdgate.progress import Progress
 from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.project.policy import CompilePolicy
+from holdgate.project.rules import bank_of
 from holdgate.report import webhook
 from holdgate.report.files import keep, page_for, size_of
 from holdgate.report.tracking import Run, Served, Tracker
@@ -50,7 +51,7 @@ class _Records(Observer):
             self._tracker.add(_gate_run(task, result.for_the_record(), {"control": control, "candidate": candidate}))
 
     def published(self, result: Published, version: Version) -> None:
-        request = as_text(version.export()) if version.frame else ""
+        request = as_text(version.export()) if version.frame and not bank_of(version) else ""
         self._tracker.add(Served(result.task, result.version, result.digest, version.outline, request))
         event = "rolled back" if result.action == "rollback" else "published"
         self._notify(event, result.task, f"{result.task} is {event}: it now serves version {result.version}.")
@@ -75,7 +76,7 @@ def _gate_run(task: TaskConfig, result: Gated, versions: dict[str, Version]) -> 
             metrics={
                 "gain": result.delta if side == "candidate" else 0,
                 "characters": size_of(version),
-                "demos": sum(len(text.demos) for text in version.texts.values()),
+                "demos": sum(len(text.demos) + text.picks for text in version.texts.values()),
                 **{name: sides[side] for name, sides in known.items()},
             },
             texts={"version.json": version.data.decode()},

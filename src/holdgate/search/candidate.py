@@ -43,7 +43,8 @@ class Candidate:
     @property
     def size(self) -> int:
         values = (value for demos in self.demos.values() for demo in demos for value in demo.values())
-        return sum(len(text.instructions) for text in self.texts.values()) + sum(len(as_text(each)) for each in values)
+        words = sum(len(text.instructions) + text.picked_length for text in self.texts.values())
+        return words + sum(len(as_text(each)) for each in values)
 
     def charge(self, costs: Iterable[float | None]) -> None:
         for cost in costs:

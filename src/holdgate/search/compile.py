@@ -8,7 +8,7 @@ from typing import Any
 
 from holdgate import files
 from holdgate.artifact.calls import REPLY_LIMITS
-from holdgate.artifact.version import Version, lines_of, text_digest, with_invariants
+from holdgate.artifact.version import Version, lines_of, text_digest, with_invariants, without_banks
 from holdgate.blocking import wait_for
 from holdgate.errors import InputError, ScorerError
 from holdgate.execute.judge import JudgeSetup, shown
@@ -25,6 +25,7 @@ from holdgate.project.policy import CompilePolicy
 from holdgate.results.changes import Compiled, Lead
 from holdgate.sandbox.pool import Crew
 from holdgate.sandbox.process import confined, launch
+from holdgate.search.banks import Banks
 from holdgate.search.supervisor import SearchResult, Supervisor
 from holdgate.store.history import History
 
@@ -51,7 +52,7 @@ class Compilation:
         self._reuse_seconds = reuse_seconds(history, CACHE_SECONDS)
         if options.optimizer == "none":
             return
-        texts = self._base.texts
+        texts = self._base.texts if options.picks_demos else without_banks(self._base.texts)
         self._base = self._base.with_texts(with_invariants(texts, list(texts)[-1], self._base.invariants))
         if task.policy.freedom == "frozen" and not options.max_demos:
             raise InputError("With `freedom: frozen` and `max_demos: 0`, an optimizer has nothing that it may change.")
@@ -68,6 +69,7 @@ class Compilation:
         if options.max_calls < (least := MIN_CALLS * (self._base.calls_a_row + task.policy.uses_judge)):
             raise InputError(f"max_calls is {options.max_calls}; comparing two prompts takes at least {least}.")
         self._train, self._dev = task.rows("train"), task.rows("dev")
+        self._banks = Banks(task, options, self._base, self._train)
         task.file("metric.py")
         self._code = read_code(task.folder)
         self._endpoints = Endpoints(task.project.root, session.progress.note, task.project.policy.models.values())
@@ -124,11 +126,12 @@ class Compilation:
         task, base, options = self._task, self._base, self._options
         budget = Budget(options.max_calls, options.max_cost, options.max_seconds, charge_for_cached=True)
         if options.optimizer == "none":
-            search = SearchResult(texts=dict(base.texts), outcome="plateau")
+            search, texts = SearchResult(texts=dict(base.texts), outcome="plateau"), base.texts
         else:
             search = wait_for(self._search(self._session.paying_for(budget)))
+            texts = self._banks.filled(search.texts)
         try:
-            candidate = base.with_texts(search.texts)
+            candidate = base.with_texts(texts)
             candidate.validate()
         except ValueError as error:
             raise ScorerError(f"The optimizer returned an unusable prompt: {error}") from None
@@ -168,6 +171,7 @@ class Compilation:
                         gateway,
                         self._routes,
                         shown(self._judge.on(gateway), self._train + self._dev) if self._judge else None,
+                        self._banks,
                     )
                     crew = Crew(sandbox_rules(task.project), [confined])
                     return await supervisor.result_of(self._job(), self._base, self._train + self._dev, crew)
@@ -194,5 +198,7 @@ class Compilation:
                 "seed": options.seed,
                 "standing_rules": self._task.standing_rules(),
                 "waived_labels": self._task.policy.gate.waive_labels,
+                "pickable": self._banks.pickable,
+                "embedding": self._banks.embedding,
             },
         }

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from holdgate.artifact.version import Texts
 from holdgate.project.rules import is_publishable
-from holdgate.search import demos, instructions
+from holdgate.search import demos, instructions, picks
 from holdgate.search.candidate import Candidate, gain
 from holdgate.search.evaluator import Evaluator
 from holdgate.search.optimizers import Optimizer
@@ -32,6 +32,8 @@ class Settings:
     seed: int
     standing_rules: Sequence[str] = ()  # what people have said of earlier candidates
     waived_labels: Sequence[str] = ()  # that the gate lets a candidate lose
+    pickable: Sequence[int] = ()  # the training rows that a bank may hold
+    embedding: str = ""  # the pinned model that it picks by
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,10 @@ class Search:
         self._demos = demo_proposer = demos.DemoProposer(state, train, settings.max_demos, rng)
         state.start.shown = frozenset(demo_proposer.rows_of(state.start.texts))
         self._proposers: dict[str, Proposer] = {}
+        if settings.pickable:
+            self._proposers[picks.MOVE] = picks.PickProposer(
+                state, demo_proposer, settings.pickable, settings.max_demos, settings.embedding
+            )
         if settings.max_demos:
             self._proposers[demos.MOVE] = demo_proposer
         if settings.width:

@@ -64,6 +64,9 @@ class OwnerProxy:
     def judge(self, answers: Sequence[Answer]) -> list[Sequence[Any]]:
         return self._spend(len(answers), {"judge": [vars(each) for each in answers]})["judged"] if answers else []
 
+    def offer_bank(self, rows: Sequence[Values]) -> None:
+        self._ask({"bank": rows})
+
     def report(self, best: Json) -> None:
         self._ask({"best": best})
 

@@ -9,6 +9,7 @@ from holdgate.search.candidate import Candidate, Gain, Result, gain, gain_of, sh
 from holdgate.search.evaluator import Evaluator
 from holdgate.search.names import TOOL, tool_of
 from holdgate.search.owner import OutOfBudget
+from holdgate.search.toll import toll
 
 PRIOR_SPREAD = 0.12  # how far from its expected gain a new candidate usually turns out to be
 REGRET = 0.3  # divided by the root of the budget: the expected loss at which a race is called
@@ -86,7 +87,7 @@ def _estimate(candidate: Candidate, best: Candidate, prior: float) -> Estimate:
     by_tools = _gain_by_tools(candidate, best)
     seen, luck = (by_tools, 0.0) if by_tools else (gain(candidate, best), _luck(best, candidate))
     weight = PRIOR_SPREAD**2 / (PRIOR_SPREAD**2 + seen.error**2)
-    mean = weight * (seen.mean + luck) + (1 - weight) * prior
+    mean = weight * (seen.mean + luck) + (1 - weight) * prior + (toll(best.texts) - toll(candidate.texts))
     return Estimate(mean, math.sqrt(weight) * seen.error)
 
 

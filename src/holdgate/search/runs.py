@@ -14,6 +14,7 @@ from holdgate.data.rows import Row
 from holdgate.errors import ScorerError
 from holdgate.execute.executors import Answered, Complete, Executor, Job, Means
 from holdgate.execute.kinds import executor_for
+from holdgate.execute.relatives import Relatives
 from holdgate.models import catalog
 from holdgate.models.cache import Request
 from holdgate.models.endpoint import Endpoint
@@ -42,7 +43,12 @@ class Runs:
         self._cap: BudgetSpentError | None = None
 
     def executor(self, crew: Crew) -> AbstractAsyncContextManager[Executor]:
-        return executor_for(self._base, Means(self._endpoint, self._complete_if_allowed, crew, secret=False))
+        return executor_for(
+            self._base,
+            Means(
+                self._endpoint, self._complete_if_allowed, crew, secret=False, relatives=Relatives(lambda: self._rows)
+            ),
+        )
 
     async def run(self, executor: Executor, batches: Sequence[Batch], allowance: int) -> dict[str, Any]:
         """The calls taken and, unless they needed more than the allowance, the rows' results."""

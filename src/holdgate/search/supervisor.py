@@ -21,6 +21,7 @@ from holdgate.sandbox.handle import Child
 from holdgate.sandbox.pool import Crew
 from holdgate.scorers.judge import Judge
 from holdgate.scorers.metric import Answer
+from holdgate.search.banks import Banks
 from holdgate.search.runs import Batch, Runs
 
 
@@ -54,12 +55,16 @@ class _Ask(Strict):
     sample: Annotated[int, Field(ge=0, lt=2**16)] = 0
     judge: tuple[Answer, ...] = ()
     best: SearchResult | None = None
+    bank: tuple[dict[str, Any], ...] = ()
     run: tuple[Batch, ...] = ()
     allowance: int = 0  # the most calls that the run may take
 
 
 class Supervisor:
-    def __init__(self, child: Child, gateway: Gateway, routes: Mapping[str, Route], judge: Judge | None) -> None:
+    def __init__(
+        self, child: Child, gateway: Gateway, routes: Mapping[str, Route], judge: Judge | None, banks: Banks
+    ) -> None:
+        self._banks = banks
         self._child, self._gateway, self._routes, self._judge = child, gateway, routes, judge
         self._faults: dict[str, str | None] = {}  # by role: what went wrong with every call so far
 
@@ -86,9 +91,13 @@ class Supervisor:
         if ask.best:
             self._best = ask.best
             return {}
+        if ask.bank:
+            self._banks.accept(ask.bank)
+            return {}
         try:
             if ask.run:
-                answer = await runs.run(executor, ask.run, ask.allowance)
+                batches = [Batch(texts=self._banks.filled(each.texts), rows=each.rows) for each in ask.run]
+                answer = await runs.run(executor, batches, ask.allowance)
             elif self._judge and ask.judge:
                 answer = {"judged": await self._judge.score(ask.judge)}
             else:

@@ -64,6 +64,8 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
     settings = {"inputs": [*fields.inputs], "input_types": fields.input_types, "outputs": outputs, "metric": metric}
     kind = "function" if prompts else "program"
     settings = {key: value for key, value in (settings | {kind: source.program and entry}).items() if value}
+    if not source.program:
+        settings["compile"] = {"pick_demos": True}
     document = Document.read(project.policy_file)
     if request:
         document, chosen = _with_model_of(request, document, project, progress)
@@ -85,6 +87,12 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
             else first_prompt(source, fields, described, taken.system, train, has_tools)
         )
     prompt |= {"prompts": prompts} if prompts else {}
+    if not source.program:
+        progress.note(
+            "A version may pick demos for each input. It then holds the training rows, which every app can read, but "
+            f"for those with card, bank or phone numbers, e-mail addresses or secrets. To keep them private, set "
+            f"`pick_demos: false` in {POLICY_FILE}."
+        )
     if source.program and len(code) > 1:
         progress.note(f"These files go into each version, which every app can read: {', '.join(code)}.")
     contents = {task.file(PROMPT_FILE): dump(prompt).encode()}
