@@ -1,0 +1,1 @@
+"""The review page: a server on loopback, and in `page/` what the browser runs."""

@@ -1,0 +1,49 @@
+"""A task's verdicts and versions, as its signed log has them."""
+
+from dataclasses import dataclass
+
+from holdgate.project.layout import TaskConfig
+from holdgate.results.base import Result
+from holdgate.results.verdict import Verdict
+from holdgate.store.events import Decision, Publication, Serving
+
+
+@dataclass(frozen=True)
+class Entry(Result):
+    kind: str
+    at: str
+    signer: str
+    verdict: Verdict | None = None
+    version: int | None = None
+    over: int | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Score(Result):
+    version: int
+    score: float
+    at: str
+
+
+@dataclass(frozen=True)
+class Timeline(Result):
+    entries: list[Entry]  # the newest first
+    scores: list[Score]  # of each version that was served and that a pass measured, in the order of serving
+
+
+def timeline(task: TaskConfig) -> Timeline:
+    history = task.history()
+    entries = [_entry(each) for each in reversed(history.events) if isinstance(each, Decision | Serving)]
+    # A version's first measure stays, so that a later pass does not move a point that is already drawn.
+    verdicts = [each.verdict for each in reversed(history.all(Decision))]
+    measured = {each.digests[side]: score for each in verdicts for side, score in (each.scores or {}).items()}
+    served = [each for each in history.all(Serving) if each.digest in measured]
+    return Timeline(entries, [Score(each.version, measured[each.digest], each.at) for each in served])
+
+
+def _entry(event: Decision | Serving) -> Entry:
+    if isinstance(event, Decision):
+        return Entry(event.kind, event.at, event.signer, event.verdict)
+    over = event.over if isinstance(event, Publication) else None
+    return Entry(event.kind, event.at, event.signer, None, event.version, over, event.reason)
