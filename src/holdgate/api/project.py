@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, cast
 
 from holdgate.api.options import CompileOptions
 from holdgate.api.task import Task
@@ -17,6 +17,9 @@ from holdgate.results.inspection import Log, Snapshot, Status, Verified
 from holdgate.results.live import Audit, CycledMany
 from holdgate.results.setup import Diagnosis, Initialised, Keys
 from holdgate.store.trust import ROLES
+
+if TYPE_CHECKING:
+    from holdgate.review.app import Review
 
 
 class Project:
@@ -152,6 +155,12 @@ class Project:
         from holdgate.api.snapshot import snapshot
 
         return snapshot(self.config, Path(out))
+
+    def review(self, task: str | None = None, *, port: int | None = None) -> "Review":
+        """Start the review page on loopback, and return at once. It runs until it is closed, or the process ends."""
+        from holdgate.review.app import Review
+
+        return Review(self, task, port)
 
     def keys(self) -> Keys:
         """Who may gate, publish and approve."""

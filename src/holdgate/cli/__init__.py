@@ -15,13 +15,13 @@ Outcome = tuple[object, str, int]  # what `--json` prints, what a person reads, 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        data, text, exit_code = _run([word for word in words if word != "--json"])
+        data, text, exit_code = _run([word for word in words if word != "--json"], "--json" in words)
     except HoldgateError as error:
         data, text, exit_code = _failure(error.code, str(error), error.exit_code)
     except KeyboardInterrupt:
         data, text, exit_code = _failure("interrupted", "interrupted. Run the same command again to resume.", 130)
     try:
-        if "--json" in words:
+        if "--json" in words and data is not None:
             print(json.dumps(data, default=str).replace("##", "#\\u0023"), flush=True)  # as in `printable`
         elif text:
             encoding = sys.stdout.encoding or "utf-8"  # a locale may not have every character of users' text
@@ -31,12 +31,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     return exit_code
 
 
-def _run(words: list[str]) -> Outcome:
+def _run(words: list[str], as_json: bool) -> Outcome:
     options = vars(parser().parse_args(words))
     del options["json"], options["version"]
     try:
-        from holdgate.cli import commands, views
+        from holdgate.cli import commands, review, views
 
+        if options["command"] == "review":  # it prints as it starts, and has nothing to add when it ends
+            review.review(options["task"], options["port"], as_json=as_json)
+            return None, "", 0
         result = commands.call(**options)
     except ModuleNotFoundError as error:
         raise missing_extra(error) from None

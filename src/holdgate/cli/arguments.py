@@ -139,6 +139,9 @@ def parser() -> argparse.ArgumentParser:
         "--data", type=Path, metavar="FILE", help="ids and new labels, as in the CSV that `eval` writes"
     )
 
+    review = command("review", "a page on this machine: label, see what fails, compare versions, history", "any")
+    review.add_argument("--port", type=int, metavar="N", help="by default 8642, or a free one if that is taken")
+
     command("status", "what is served", "any")
     log = command("log", "a task's signed history", "any")
     log.add_argument("--all", action="store_true", help="not only the last 100 entries")

@@ -184,9 +184,11 @@ class TaskConfig:
         if not path.exists():
             self.require_rows()
         data = files.read_bytes(path)
-        if _last_read.get(side, (None,))[0] != (key := (path, files.digest(data), self.fields)):
-            _last_read[side] = key, self.fields.rows(parse_json_lines(data, path, self.fields.required))
-        return _last_read[side][1]
+        known, rows = _last_read.get(side, (None, []))  # read once, since another thread may ask for another task's
+        if known != (key := (path, files.digest(data), self.fields)):
+            rows = self.fields.rows(parse_json_lines(data, path, self.fields.required))
+            _last_read[side] = key, rows
+        return rows
 
     def visible_rows(self) -> list[Row]:
         return self.rows("train") + self.rows("dev")
