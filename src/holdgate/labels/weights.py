@@ -16,7 +16,7 @@ def row_weights(
     weights: Weights, outputs: Outputs, rows: Sequence[Row], observations: Sequence[Sequence[int]] | None = None
 ) -> list[float]:
     """One for each row, with a mean of 1: over rows or, given `observations`, with each of those counted once."""
-    if not weights:
+    if not (weights and rows):
         return [1.0] * len(rows)
     shares = [1.0] * len(rows)
     for members in observations or ():

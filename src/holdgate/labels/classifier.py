@@ -1,0 +1,127 @@
+"""A classifier with no language model: logistic regression on the TF-IDF of a row's words and their pieces."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from itertools import count, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, sparse, special
+
+from holdgate.artifact.outputs import Outputs, as_text
+from holdgate.artifact.pieces import pieces, words
+from holdgate.data.rows import Row
+from holdgate.data.split import families
+from holdgate.labels.of_rows import label_outputs
+from holdgate.labels.weights import Weights, row_weights
+
+Features = Any  # a sparse matrix, by row and feature, with the commonest features first
+Classes = NDArray[np.intp]
+Scores = NDArray[np.float32]  # by row and class
+
+MOST_ROWS = 10_000
+_MOST_WEIGHTS = 2_000_000  # features times classes, which bounds the memory
+_STEPS = 15
+_PLENTY = 3000  # rows, of which a fit can spare a third
+_ENDS = 1000  # characters of a long input that are read, at its start and at its end
+
+
+def features_of(rows: Sequence[Row]) -> Features:
+    numbers: dict[str, int] = defaultdict(count().__next__)
+    columns, ends = [], [0]
+    for row in rows:
+        columns += [numbers[piece] for piece in ("", *_pieces_of(row))]  # the first serves as an intercept
+        ends.append(len(columns))
+    found = sparse.csr_array((np.ones(len(columns), np.float32), columns, ends), shape=(len(rows), len(numbers)))
+    rows_with = found.sum(axis=0)
+    weighed = found @ sparse.diags_array(1 + np.log((1 + len(rows)) / (1 + rows_with)))
+    lengths = np.sqrt(weighed.power(2).sum(axis=1)).clip(min=1)
+    # What only one row has can tell nothing about another.
+    commonest = np.argsort(-rows_with, kind="stable")[: max(1, int((rows_with > 1).sum()))]
+    return (sparse.diags_array(1 / lengths) @ weighed[:, commonest]).astype(np.float32).tocsr()
+
+
+def _pieces_of(row: Row) -> Iterator[str]:
+    for number, value in enumerate(row.inputs.values()):
+        text = as_text(value)
+        text = text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]} {text[-_ENDS:]}"
+        its_words = words(text)
+        whole = {f"{number}={phrase}" for phrase in (*its_words, *map(" ".join, pairwise(its_words)))}
+        yield from sorted(pieces(text, f"{number}:") | whole)  # in one order, so that sums round alike on every run
+
+
+def classes_of(labels: Sequence[str]) -> tuple[list[str], Classes]:
+    """The distinct labels, and each row's place among them."""
+    numbers = {label: number for number, label in enumerate(sorted(set(labels)))}
+    return list(numbers), np.array([numbers[label] for label in labels], np.intp)
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """For some rows. Each is scored by a fit on others."""
+
+    features: Features
+    classes: Classes
+    weights: NDArray[np.float32]
+    penalty: float = 0.05
+
+    def scores(self, is_asked: NDArray[np.bool_]) -> Scores:
+        """The logarithm of each class's chance for the rows that are asked, as learnt from the rest."""
+        width = int(self.classes.max()) + 1
+        features = self.features[:, : _MOST_WEIGHTS // width]
+        known, counts = features[~is_asked], self.weights[~is_asked, None]
+        targets = np.eye(width, dtype=np.float32)[self.classes[~is_asked]] * counts
+
+        def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+            weights = flat.astype(np.float32).reshape(-1, width)
+            scores = special.log_softmax(known @ weights, axis=1)
+            gradient = self.penalty * weights + known.T @ (np.exp(scores) * counts - targets)
+            value = self.penalty / 2 * (weights**2).sum() - (scores * targets).sum()
+            return float(value), gradient.ravel().astype(np.float64)
+
+        start, effort = np.zeros(known.shape[1] * width), {"maxiter": _STEPS, "maxcor": 3}
+        fitted = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=effort).x
+        weights = fitted.astype(np.float32).reshape(-1, width)
+        return np.asarray(special.log_softmax(features[is_asked] @ weights, axis=1))
+
+    def cross_validated(self, families: Sequence[Sequence[int]]) -> Scores:
+        """The same for every row, as learnt without its family."""
+        folds = np.zeros(len(self.classes), np.intp)
+        fold_count = 10 if len(folds) < _PLENTY else 3
+        for number, members in enumerate(sorted(families, key=lambda members: self.classes[members[0]])):
+            folds[members] = number % fold_count
+        scores = np.zeros((len(folds), self.classes.max() + 1), np.float32)
+        for fold in np.unique(folds):
+            scores[folds == fold] = self.scores(folds == fold)
+        return scores
+
+
+def sampled(rows: Sequence[Row]) -> list[Row]:
+    """The labelled ones, and of a very large set only some, in no order that the file has."""
+    return sorted((row for row in rows if row.is_labelled), key=lambda row: row.fingerprint)[:MOST_ROWS]
+
+
+def classifier_score(
+    outputs: Outputs, train: Sequence[Row], dev: Sequence[Row] | None, weights: Weights, *, by_field: bool
+) -> float | None:
+    """The share of the dev rows that it gets right or, with none, of the training rows by cross-validation.
+
+    None unless every output is a label and the inputs hold no picture.
+    """
+    known, asked = sampled(train), sampled(dev or ())
+    rows, labelled = known + asked, label_outputs(outputs, known)
+    is_for_a_model = any(output.type == "calls" for output in outputs.values()) or any(row.images for row in rows)
+    if is_for_a_model or labelled.keys() != outputs.keys() or not known or not (asked or dev is None):
+        return None
+    counts = np.array(row_weights(weights, outputs, known) + row_weights(weights, outputs, asked), np.float32)
+    is_dev, features, right = np.arange(len(rows)) >= len(known), features_of(rows), []
+    for name in outputs:
+        _, classes = classes_of([as_text(row.expected[name]) for row in rows])
+        classifier = Classifier(features, classes, counts)
+        scores = classifier.scores(is_dev) if asked else classifier.cross_validated(families(rows))
+        right.append(scores.argmax(axis=1) == classes[-len(scores) :])
+    by_row = np.mean(right, axis=0) if by_field else np.all(right, axis=0)
+    return fmean(by_row.tolist(), counts[-len(by_row) :].tolist())
