@@ -1,12 +1,13 @@
 """`correct`: gives training and dev rows other labels, in place. It never opens the held-out rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from holdgate import files
 from holdgate.artifact.outputs import Values, as_text, is_blank
-from holdgate.data.rows import ids_of
-from holdgate.data.table import Record, Table, json_lines, name_of, read_table
+from holdgate.data.rows import ids_of, text_of
+from holdgate.data.spreadsheet import own_column
+from holdgate.data.table import Record, Table, json_lines, name_of
 from holdgate.errors import InputError
 from holdgate.project.layout import TaskConfig
 from holdgate.results.evaluation import Corrected, Correction
@@ -18,6 +19,7 @@ _SIDES = ("train", "dev")
 class _Wanted:
     place: str
     cells: Values  # the outputs to change, as they were written
+    text: str = ""  # of the inputs, if a table has those too
 
 
 def correct(task: TaskConfig, row: str | None, label: object, data: Table | None) -> Corrected:
@@ -60,12 +62,12 @@ def _cells_of(task: TaskConfig, label: object) -> Values:
 def _in_table(task: TaskConfig, data: Table) -> dict[str, _Wanted]:
     """An empty cell changes nothing, so a file that `eval` wrote long ago undoes no later correction."""
     wanted: dict[str, _Wanted] = {}
-    spelling = {name.casefold(): name for name in task.outputs}
-    for record in read_table(data, ["id"]):
-        named = ((spelling.get(column.casefold()), cell) for column, cell in record.cells.items())
-        if cells := {name: cell for name, cell in named if name and not is_blank(cell)}:
-            identifier = as_text(record.cells.get("id")).strip()
-            if wanted.setdefault(identifier, _Wanted(f"{record.place}: {identifier}", cells)).cells != cells:
+    key = own_column("id", task.fields.names)
+    for record in replace(task.fields, inputs=[key], input_types={}, needs_references=True).take_in(data):
+        if cells := {name: cell for name in task.outputs if not is_blank(cell := record.cells.get(name))}:
+            identifier = as_text(record.cells.get(key, "")).strip().casefold()
+            text = text_of({name: record.cells.get(name, "") for name in task.policy.inputs})
+            if wanted.setdefault(identifier, _Wanted(f"{record.place}: {identifier}", cells, text)).cells != cells:
                 raise InputError(f"{record.place}: {identifier} was given another label above. Keep one of the two.")
     if not wanted:
         raise InputError(f"{name_of(data)}: no row has a label under {list(task.outputs)}. Write the new labels there.")
@@ -79,13 +81,18 @@ def _corrected(
     rows, made = task.rows(side), []
     by_id = dict(zip(ids_of(rows, side), rows, strict=True))
     cells = {identifier: row.cells for identifier, row in by_id.items()}
+    texts = {row.text for row in rows} if any(each.text for each in wanted.values()) else set()
     for identifier, given in wanted.items():
-        if row := by_id.get(identifier):
-            emptied = {
-                name: None for name, cell in given.cells.items() if cell == "null" and task.outputs[name].optional
-            }
-            [new] = task.fields.rows([Record(given.place, row.cells | given.cells | emptied)])
-            if new.expected != row.expected:
-                cells[identifier] = row.cells | {name: new.expected[name] for name in given.cells}
-                made.append(Correction(identifier, row.inputs, row.answered({}).expected, new.answered({}).expected))
+        if not (row := by_id.get(identifier)):
+            continue
+        if given.text and given.text in texts and given.text != row.text:
+            raise InputError(
+                f"{given.place}: this id stands beside another row's inputs, as happens when only some columns are "
+                "sorted. Have `holdgate eval` write the file again."
+            )
+        emptied = {name: None for name, cell in given.cells.items() if cell == "null" and task.outputs[name].optional}
+        [new] = task.fields.rows([Record(given.place, row.cells | given.cells | emptied)])
+        if new.expected != row.expected:
+            cells[identifier] = row.cells | {name: new.expected[name] for name in given.cells}
+            made.append(Correction(identifier, row.inputs, row.answered({}).expected, new.answered({}).expected))
     return cells, made

@@ -1,9 +1,11 @@
 """What counts as one observation, and so which test a task gets. No score plays a part."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 from holdgate.data.rows import Row
 from holdgate.data.split import families
+from holdgate.labels.weights import Weighing
 from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
 from holdgate.project.policy import TaskPolicy
@@ -20,12 +22,20 @@ def observations_in(task: TaskConfig, rows: Sequence[Row]) -> Observations:
     return families(rows, among=task.rows("train") if rows is task.rows("dev") else task.visible_rows())
 
 
+def weights_in(task: TaskPolicy, rows: Sequence[Row], observations: Observations) -> list[float]:
+    """Each row's weight. Those of the observations, each the mean of its rows', have a mean of 1."""
+    outputs = {name: spec.output for name, spec in task.outputs.items()}
+    return Weighing(task.weights, outputs, rows, observations).by_row
+
+
 def design_for(
     task: TaskPolicy, rows: Sequence[Row], observations: Observations, attempt: int, *, is_builtin: bool
 ) -> Design:
     policy, is_binary = task.gate, is_builtin and len(task.metric) == 1 and task.metric[0].scorer in BINARY
     declared: Kind = policy.kind or ("binary" if is_binary else "graded")
-    is_averaged = policy.samples > 1 or any(row.group for row in rows)
+    by_row = weights_in(task, rows, observations)
+    weights = [fmean(by_row[index] for index in members) for members in observations] if task.weights else [1.0]
+    is_averaged = policy.samples > 1 or any(row.group for row in rows) or len(set(by_row)) > 1
     return Design(
         total=len(observations),
         level=level_for(attempt, policy.alpha),
@@ -33,6 +43,8 @@ def design_for(
         null=-margin if (margin := policy.margin_for(policy.goal)) else 0.0,
         stop_early=policy.stop_early,
         attempt=attempt,
+        heaviest=max(weights, default=1.0),
+        unevenness=fmean([each**2 for each in weights] or [1.0]),
     )
 
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from itertools import count, pairwise
 from typing import Any
 
@@ -11,12 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse, special
 
-from holdgate.artifact.outputs import Outputs, as_text
+from holdgate.artifact.outputs import as_text
 from holdgate.artifact.pieces import pieces, words
 from holdgate.data.rows import Row
-from holdgate.data.split import families
-from holdgate.labels.of_rows import label_outputs
-from holdgate.labels.weights import Weights, row_weights
 
 Features = Any  # a sparse matrix, by row and feature, with the commonest features first
 Classes = NDArray[np.intp]
@@ -102,26 +98,3 @@ class Classifier:
 def sampled(rows: Sequence[Row]) -> list[Row]:
     """The labelled ones, and of a very large set only some, in no order that the file has."""
     return sorted((row for row in rows if row.is_labelled), key=lambda row: row.fingerprint)[:MOST_ROWS]
-
-
-def classifier_score(
-    outputs: Outputs, train: Sequence[Row], dev: Sequence[Row] | None, weights: Weights, *, by_field: bool
-) -> float | None:
-    """The share of the dev rows that it gets right or, with none, of the training rows by cross-validation.
-
-    None unless every output is a label and the inputs hold no picture.
-    """
-    known, asked = sampled(train), sampled(dev or ())
-    rows, labelled = known + asked, label_outputs(outputs, known)
-    is_for_a_model = any(output.type == "calls" for output in outputs.values()) or any(row.images for row in rows)
-    if is_for_a_model or labelled.keys() != outputs.keys() or not known or not (asked or dev is None):
-        return None
-    counts = np.array(row_weights(weights, outputs, known) + row_weights(weights, outputs, asked), np.float32)
-    is_dev, features, right = np.arange(len(rows)) >= len(known), features_of(rows), []
-    for name in outputs:
-        _, classes = classes_of([as_text(row.expected[name]) for row in rows])
-        classifier = Classifier(features, classes, counts)
-        scores = classifier.scores(is_dev) if asked else classifier.cross_validated(families(rows))
-        right.append(scores.argmax(axis=1) == classes[-len(scores) :])
-    by_row = np.mean(right, axis=0) if by_field else np.all(right, axis=0)
-    return fmean(by_row.tolist(), counts[-len(by_row) :].tolist())

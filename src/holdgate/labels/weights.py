@@ -5,41 +5,76 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Literal
 
-from holdgate.artifact.outputs import Outputs
+from holdgate.artifact.outputs import Outputs, as_text
+from holdgate.artifact.reading import plain_number
 from holdgate.data.rows import Row
 from holdgate.labels.of_rows import Label, label_outputs, labels_in
 
 Weights = Literal["balanced"] | Mapping[str, float] | None
+Observations = Sequence[Sequence[int]]
+
+_MOST = 1000
 
 
-def row_weights(
-    weights: Weights, outputs: Outputs, rows: Sequence[Row], observations: Sequence[Sequence[int]] | None = None
-) -> list[float]:
-    """One for each row, with a mean of 1: over rows or, given `observations`, with each of those counted once."""
-    if not (weights and rows):
-        return [1.0] * len(rows)
-    shares = [1.0] * len(rows)
-    for members in observations or ():
-        for index in members:
-            shares[index] = 1 / len(members)
+def read_weights(written: object) -> object:
+    """As holdgate.yaml has them. Raises ValueError."""
+    if written in (None, "balanced"):
+        return written
+    if not isinstance(written, dict) or not written:
+        raise ValueError("expected `balanced`, or labels with their weights, such as {fraud: 5}")
+    weights = {label: plain_number(as_text(weight)) for label, weight in written.items()}
+    for label, weight in weights.items():
+        if weight is None or not 1 / _MOST <= weight <= _MOST:
+            raise ValueError(f"{label}: expected a number from {1 / _MOST:g} to {_MOST}, found {written[label]!r}")
+    return weights
+
+
+def check_weights(weights: Weights, outputs: Outputs) -> None:
+    """Raises ValueError, since a weight that no row can have would quietly change nothing."""
     labelled = label_outputs(outputs)
-    labels = [labels_in(labelled, row.expected) for row in rows]
-    raw = _balanced(labels, shares) if isinstance(weights, str) else [_named(each, weights) for each in labels]
-    mean = fmean(raw, shares)
-    return [each / mean for each in raw]
+    if weights and not labelled:
+        raise ValueError("`weights` go by label, so they need an output of the type enum, boolean or calls")
+    if not isinstance(weights, Mapping) or any(output.type == "calls" for output in labelled.values()):
+        return
+    labels = [
+        Label(name, value)
+        for name, output in labelled.items()
+        for value in (*(output.values or ("true", "false")), *(["null"] if output.optional else []))
+    ]
+    if unknown := sorted(weights.keys() - {name for label in labels for name in label.names}):
+        known = ", ".join(label.value for label in labels[:20])
+        raise ValueError(f"`weights` names {unknown[0]!r}, which is not among the labels: {known}")
 
 
-def _balanced(labels: Sequence[Sequence[Label]], shares: Sequence[float]) -> list[float]:
-    """Every label has one unit to share among its rows, so the weighted mean is the mean over labels."""
-    totals: dict[Label, float] = defaultdict(float)
-    for its, share in zip(labels, shares, strict=True):
-        for label in its:
-            totals[label] += share
-    # A row that may call any of several tools is due no one of them, and counts as an ordinary row.
-    return [sum(1 / totals[label] for label in its) or len(totals) / sum(shares) or 1.0 for its in labels]
+class Weighing:
+    """Weights with a mean of 1 over some rows. Given `observations`, each of those is counted once."""
 
+    def __init__(
+        self, weights: Weights, outputs: Outputs, rows: Sequence[Row], observations: Observations | None = None
+    ) -> None:
+        self._weights, self._outputs = weights, label_outputs(outputs) if weights else {}
+        shares = [1.0] * len(rows)
+        for members in observations or ():
+            for index in members:
+                shares[index] = 1 / len(members)
+        labels = [labels_in(self._outputs, row.expected) for row in rows]
+        self._totals: dict[Label, float] = defaultdict(float)
+        for its, share in zip(labels, shares, strict=True):
+            for label in its:
+                self._totals[label] += share
+        self._usual = len(self._totals) / sum(shares) if self._totals else 1.0
+        raw = list(map(self._raw, labels))
+        self._mean = fmean(raw, shares) if rows else 1.0
+        self.by_row = [each / self._mean for each in raw]
+        self.heaviest = max(self.by_row, default=1.0)
 
-def _named(labels: Sequence[Label], weights: Mapping[str, float]) -> float:
-    """The heaviest of the row's labels that has a weight."""
-    found = (next((weights[name] for name in label.names if name in weights), None) for label in labels)
-    return max((each for each in found if each is not None), default=1.0)
+    def of(self, row: Row) -> float:
+        """For a row from elsewhere, which is never given more than the heaviest."""
+        return min(self.heaviest, self._raw(labels_in(self._outputs, row.expected)) / self._mean)
+
+    def _raw(self, labels: Sequence[Label]) -> float:
+        if isinstance(weights := self._weights, Mapping):
+            named = (next((weights[name] for name in label.names if name in weights), 0) for label in labels)
+            return max(named, default=0) or 1.0
+        # Every label has one unit to share among its rows, so the weighted mean is the mean over labels.
+        return sum(1 / self._totals.get(label, 1) for label in labels) or self._usual
