@@ -26,6 +26,8 @@ from holdgate.report.evaluation_files import writer_for
 from holdgate.results.evaluation import Evaluated, RowSet
 from holdgate.store.history import History
 
+_OF_THE_MODEL = ("model", "params", "constraint", "api")
+
 
 def evaluate(
     task: TaskConfig,
@@ -78,9 +80,9 @@ def _sides(
     for entry in models:
         moved = _on_entry(task, entry)
         written = as_written(moved)
-        version = replace(
-            named(task, history, which), model=written.model, params=written.params, constraint=written.constraint
-        )
+        version = replace(named(task, history, which), **{name: getattr(written, name) for name in _OF_THE_MODEL})
+        if version.frame and version.api != named(task, history, which).api:
+            raise InputError(f"{task.name} is a request in the shape of one API, and {entry} names another `api`.")
         yield f"{which} on {entry}", Side(CANDIDATE, version, evaluator.endpoints.get(moved.model))
 
 
