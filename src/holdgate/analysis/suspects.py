@@ -58,9 +58,9 @@ def _with(
 def _contradicted(sample: Sample, version: VersionScore) -> Iterator[Suspect]:
     """For any kind of output: the answer that fails on this row is right on more, or as many, with the same inputs."""
     twins = defaultdict(list)
-    for row, scored in zip(sample.rows, version.rows, strict=True):
-        if row.is_labelled:
-            twins[row.text].append(scored)
+    for source, scored in zip(sample.rows, version.rows, strict=True):
+        if source.is_labelled:
+            twins[source.text].append(scored)
     for rows in twins.values():
         right = [each for each in rows if each.score == 1]
         for row in rows if 2 * len(right) >= len(rows) else ():

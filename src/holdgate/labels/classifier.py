@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, sparse, special
 
 from holdgate.artifact.outputs import as_text
 from holdgate.artifact.pieces import pieces, words
@@ -26,6 +25,8 @@ _ENDS = 1000  # characters of a long input that are read, at its start and at it
 
 
 def features_of(rows: Sequence[Row]) -> Features:
+    from scipy import sparse  # slow to load, and most commands and tasks fit nothing
+
     numbers: dict[str, int] = defaultdict(count().__next__)
     columns, ends = [], [0]
     for row in rows:
@@ -66,6 +67,8 @@ class Classifier:
 
     def scores(self, is_asked: NDArray[np.bool_]) -> Scores:
         """The logarithm of each class's chance for the rows that are asked, as learnt from the rest."""
+        from scipy import optimize, special
+
         width = int(self.classes.max()) + 1
         features = self.features[:, : _MOST_WEIGHTS // width]
         known, counts = features[~is_asked], self.weights[~is_asked, None]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from holdgate.artifact.outputs import Values, as_text
-from holdgate.results.evaluation import Compared, Evaluated, ScoredRow, VersionScore
+from holdgate.results.evaluation import Compared, Evaluated, RowSet, ScoredRow, VersionScore
 
 _NO_REPLY = "(no usable reply)"
 
@@ -28,9 +28,13 @@ def headline(result: Evaluated) -> str:
 def facts_of(result: Evaluated) -> dict[str, str]:
     facts = {} if result.others else _figures(result)
     facts.pop("score", None)
-    if result.classifier_score is not None:
-        facts["no model"] = f"{result.classifier_score:.1%}, by a classifier that learns from the training rows"
+    facts["no model"] = no_model(result.classifier_score, result.on)
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def no_model(score: float | None, on: RowSet) -> str:
+    how = "on dev rows" if on == "dev" else "cross-validated"
+    return "" if score is None else f"{score:.1%} {how}, by a classifier that learns from the training rows' words"
 
 
 def _figures(version: VersionScore) -> dict[str, str]:
