@@ -1,7 +1,7 @@
 """`Task`: a method for each command about one task. A hold or a reject is a result; only a failure raises."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
@@ -200,12 +200,23 @@ class Task:
         with self._session(is_long=False) as (task, session):
             return Compilation(task, compile_policy(task, {"optimizer": "none"}), session).is_edited
 
-    def evaluate(self, *named: Which, which: Which | None = None, on: Literal["dev", "train"] = "dev") -> Evaluated:
-        """Score the served version, or those named, on dev or training rows. It never reads a held-out row."""
+    def evaluate(
+        self,
+        *named: Which,
+        which: Which | None = None,
+        on: Literal["dev", "train"] = "dev",
+        models: Sequence[str] | str = (),
+        out: str | os.PathLike[str] | None = None,
+    ) -> Evaluated:
+        """Score the served version, or those named, on dev or training rows. It never reads a held-out row.
+
+        With `models`, each runs on those entries of `models` in place of its own. `out` ends in .csv or .html.
+        """
         from holdgate.api.evaluate import evaluate
 
-        with self._session(is_long=False) as (task, session):
-            return evaluate(task, named if which is None else [which, *named], on, session)
+        versions, entries = named if which is None else (which, *named), [models] if isinstance(models, str) else models
+        with self._session() as (task, session):
+            return evaluate(task, versions, on, session, entries, Path(out) if out else None)
 
     def correct(self, row: str | None = None, label: object = None, *, data: Table | None = None) -> Corrected:
         """Give the training or dev row with this id another label: a value, or a dict by output.

@@ -132,6 +132,8 @@ def parser() -> argparse.ArgumentParser:
     evaluate = command("eval", "see what fails: score versions on dev or training rows, and find suspect labels")
     evaluate.add_argument("which", nargs="*", help="version numbers, served, candidate, prompt, or files")
     evaluate.add_argument("--on", choices=["dev", "train"], default="dev")
+    evaluate.add_argument("--models", type=_names, default=[], metavar="A,B", help="run on these entries of `models`")
+    evaluate.add_argument("--out", type=Path, metavar="FILE", help="ending in .csv for every row, or .html for a page")
     correct = command("correct", "give training or dev rows other labels")
     correct.add_argument("row", metavar="ID", nargs="?", help="as `eval` shows it")
     correct.add_argument("label", metavar="[OUTPUT=]LABEL", nargs="*")

@@ -28,7 +28,8 @@ def call(command: str, task: str | None = None, action: str | None = None, **opt
             return project.task(str(task)).evaluate(*options.pop("which"), **options)
         case "correct":
             chosen = project.task(str(task))
-            return chosen.correct(**options | {"label": evaluation.label_in(options["label"], chosen.config.outputs)})
+            options["label"] = evaluation.label_in(options["label"], chosen.config.outputs)
+            return chosen.correct(**options)
         case "serve":
             return _serve(project, **options)
         case "ci":

@@ -6,6 +6,7 @@ from textwrap import indent
 from typing import Any
 
 from holdgate.cli.labels import labelled
+from holdgate.report.evaluation import no_model
 from holdgate.report.summary import dollars, facts_of, in_one_line
 from holdgate.report.tradeoff import Tradeoff
 from holdgate.results import changes, ci, inspection, live, setup
@@ -166,6 +167,7 @@ def _compiled(result: changes.Compiled) -> str:
     facts = {
         "score": result.score is not None
         and f"{result.score:.1%}, from {result.start_score:.1%}, on {result.scored_rows} unseen dev rows",
+        "no model": no_model(result.classifier_score, "dev"),
         "path": result.outcome == "improved"
         and " > ".join(f"{lead.move} at {lead.calls} calls" for lead in result.trajectory[1:]),
         "spent": _spent(result),

@@ -10,6 +10,7 @@ from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
 from holdgate.project.policy import CompilePolicy
 from holdgate.results.changes import Compiled, Gated, Published
+from holdgate.results.evaluation import Evaluated
 from holdgate.store.events import Rollback
 from holdgate.store.history import History
 
@@ -18,6 +19,8 @@ class Observer:
     """Is told what has happened, and does nothing. Its subclass in `report` keeps the records for people."""
 
     def compiled(self, result: Compiled, candidate: Version, options: CompilePolicy, started: float) -> None: ...
+
+    def evaluated(self, result: Evaluated) -> None: ...
 
     def gated(self, task: TaskConfig, result: Gated, control: Version, candidate: Version) -> None: ...
 

@@ -16,7 +16,7 @@ from holdgate.gate.breakdown import breakdown
 from holdgate.gate.costs import Costs, as_cheaper, not_as_cheaper, saving_a_million, seems_ahead
 from holdgate.gate.guards import Guard
 from holdgate.gate.labels import Labels
-from holdgate.gate.pairing import Pairing, means
+from holdgate.gate.pairing import Pairing
 from holdgate.gate.rivals import Rivals
 from holdgate.project.policy import GatePolicy
 from holdgate.results.verdict import Verdict
@@ -48,7 +48,7 @@ class Comparison:
         if self._policy.margin and verdict.cost_a_row:
             verdict = replace(verdict, saving_a_million=saving_a_million(verdict.cost_a_row))
         if verdict.verdict != "pass" and self._runner.secret:
-            verdict = coarse(verdict)
+            verdict = coarse(verdict, self._pairing.design.heaviest)
         return self._with_hint(verdict) if verdict.verdict == "hold" and not verdict.rules else verdict
 
     async def _either_way(self, guards: Sequence[Guard], rivals: Sequence[Side]) -> Verdict:
@@ -137,7 +137,7 @@ class Comparison:
         unusual = await self._pairing.differences(self._control, [observations[i] for i in np.flatnonzero(~is_usual)])
         sample = test.differences[is_usual[: len(test.differences)]]
         usual = sample.mean() if len(sample) else 0
-        return float((unusual @ sizes[~is_usual] + usual * sizes[is_usual].sum()) / sizes.sum())
+        return float((unusual @ sizes[~is_usual] + usual * sizes[is_usual].sum()) / sum(self._pairing.weights))
 
     async def _beats(self, earlier: Side) -> bool:
         if earlier.version.behaviour == self._control.version.behaviour:
@@ -172,16 +172,18 @@ class Comparison:
         reason = _reason(test.decision, against.name, margin)
         if all(mark.failure for side in sides.values() for mark in side.marks_on(rows)):
             reason += " Neither prompt gave one usable reply, so first try `holdgate doctor`."
+        mean_of, (low, high) = self._pairing.mean_of, test.interval()
+        delta = mean_of(test.differences)
         verdict = Verdict(
             verdict=test.decision,
             reason=reason,
             margin=margin,
-            delta=float(test.differences.mean()),
-            interval=test.interval(),
+            delta=delta,
+            interval=(min(low, delta), max(high, delta)),
             confidence=test.design.confidence,
             observations=len(seen),
-            scores={name: float(means(side, seen).mean()) for name, side in sides.items()},
-            path=[(look, float(test.differences[:look].mean())) for look in test.design.looks if look <= len(seen)],
+            scores={name: mean_of(self._pairing.means(side, seen)) for name, side in sides.items()},
+            path=[(look, mean_of(test.differences[:look])) for look in test.design.looks if look <= len(seen)],
             **breakdown(sides, self._runner.rows, rows, self._policy, secret=self._runner.secret),
         )
         if test.decision == "pass" or self._runner.secret:  # a pass gets its labels later, and a non-pass shows none
@@ -199,10 +201,10 @@ class Comparison:
         return replace(hold, reason=f"{hold.reason} {hint}", more_rows=more_rows)
 
 
-def coarse(verdict: Verdict) -> Verdict:
+def coarse(verdict: Verdict, heaviest: float = 1.0) -> Verdict:
     """Rounded to two or three times the figures' own noise, so that nobody can tune a candidate on a non-pass."""
     assert verdict.delta is not None and verdict.interval
-    steps = next((each for each in (100, 50, 20, 10) if each <= 0.8 * math.sqrt(verdict.observations)), 5)
+    steps = next((each for each in (100, 50, 20, 10) if each <= 0.8 * math.sqrt(verdict.observations / heaviest)), 5)
     delta, (low, high) = round(verdict.delta * steps), verdict.interval
     # Around the rounded gain: ends that were rounded by themselves would tell where in its step the gain lies.
     reach = math.ceil(max(verdict.delta - low, high - verdict.delta) * steps + 0.5)

@@ -18,7 +18,8 @@ def setting_of(heldout: HeldOut) -> dict[str, str]:
 
 def _policy_digest(task: TaskConfig) -> str:
     """Names every setting that a verdict depends on. Endpoints are left out, so an outage can be mended."""
-    settings = task.policy.model_dump(include={"inputs", "outputs", "metric", "freedom", "gate"}, exclude_defaults=True)
+    keys = {"inputs", "outputs", "metric", "weights", "freedom", "gate"}
+    settings = task.policy.model_dump(include=keys, exclude_defaults=True)
     # Which entry is the judge's is locked with the grader; what the entries are is policy.
     judges = {name: model.settings for name, model in task.project.policy.models.items() if task.policy.uses_judge}
     if task.policy.gate.passes_cheaper:  # a saving rests on prices

@@ -13,7 +13,7 @@ from holdgate.errors import InputError, ScorerError, UnavailableError
 from holdgate.execute.evaluator import Evaluator
 from holdgate.execute.runner import Runner, Side
 from holdgate.gate.comparison import Comparison
-from holdgate.gate.designs import design_for, observations_in
+from holdgate.gate.designs import design_for, observations_in, weights_in
 from holdgate.gate.guards import guards_for
 from holdgate.gate.pairing import Pairing
 from holdgate.gate.rivals import Rivals, unbeaten
@@ -75,7 +75,9 @@ class Experiment:
         task = self._task
         observations = observations_in(task, self._rows)
         design = design_for(task.policy, self._rows, observations, attempt, is_builtin=runner.grader.is_builtin)
-        comparison = Comparison(Pairing(runner, self.candidate, self.control, observations, design), task.policy.gate)
+        weights = weights_in(task.policy, self._rows, observations)
+        pairing = Pairing(runner, self.candidate, self.control, observations, design, weights)
+        comparison = Comparison(pairing, task.policy.gate)
         verdict = await comparison.verdict(self._guards, self._rivals, self._last_proved)
         sizes = recorded_sizes(task) + Counter(round(abs(each), 3) for each in comparison.differences.tolist())
         files.write(task.workspace / _SIZES_FILE, json.dumps({"format": 1, "sizes": sorted(sizes.items())}).encode())

@@ -1,6 +1,6 @@
 """Feeds the paired test one look at a time, and accepts no decision that the provider may have made."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from statistics import fmean
@@ -20,7 +20,16 @@ _DRIFT = 1 / 3  # the share of a gain that may be down to the control's older re
 
 
 class Pairing:
-    def __init__(self, runner: Runner, candidate: Side, control: Side, families: Observations, design: Design) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        candidate: Side,
+        control: Side,
+        families: Observations,
+        design: Design,
+        weights: Sequence[float],
+    ) -> None:
+        self.weights = weights  # by row
         self.runner, self.candidate, self.control, self.design = runner, candidate, control, design
         # The control sets the order: a candidate cannot choose it, and each attempt can reuse its replies.
         self._seed = control.version.behaviour
@@ -38,7 +47,7 @@ class Pairing:
     async def differences(self, against: Side, observations: Observations) -> Differences:
         for side in (self.candidate, against):
             await self.runner.mark(side, chain.from_iterable(observations))
-        return means(self.candidate, observations) - means(against, observations)
+        return self.means(self.candidate, observations) - self.means(against, observations)
 
     async def _read_until_decided(self, against: Side) -> PairedTest:
         differences = np.zeros(0)
@@ -66,7 +75,7 @@ class Pairing:
         excused = loser.blank_rows - winner.blank_rows
         if not excused:
             return False
-        lead = means(winner, seen) - means(loser, seen, excused)
+        lead = self.means(winner, seen) - self.means(loser, seen, excused)
         decision = self._decide(lead if has_passed else -lead).decision
         return decision is None or (decision == "pass") != has_passed
 
@@ -79,19 +88,23 @@ class Pairing:
         if not self.runner.secret or line.reused <= self.runner.lines[self.candidate].reused:
             return False
         # Within a margin a tie is enough, so there a row that both got wrong can carry the pass too.
-        is_lost = means(against, seen) < 1 if self.design.null else test.differences > 0
+        is_lost = (
+            self.means(against, seen) < self.means(against, seen, against.marks)
+            if self.design.null
+            else test.differences > 0
+        )
         lost = (members[0] for members, was_lost in zip(seen, is_lost, strict=True) if was_lost)
         stored = {index: against.marks[index] for index in islice(lost, _SPOT_CHECKS)}
         checked = [[index] for index in stored]
-        before, all_before, line.reuse = means(against, checked), means(against, seen), False
+        before, all_before, line.reuse = self.means(against, checked), self.means(against, seen), False
         await self.runner.mark_again(against, list(stored))
-        if np.count_nonzero(means(against, checked) > before) < _SPOT_CHECKS / 2:
+        if np.count_nonzero(self.means(against, checked) > before) < _SPOT_CHECKS / 2:
             line.reuse = True
             for index, marks in stored.items():  # rows that were picked for having lost are no fair sample
                 against.record(index, marks)
             return False
         await self.runner.mark_again(against, list(against.marks))
-        drift = (means(against, seen) - all_before).mean()
+        drift = (self.means(against, seen) - all_before).mean()
         return bool(drift > _DRIFT * (test.differences.mean() - self.design.null))
 
     def _decide(self, differences: Differences) -> PairedTest:
@@ -100,12 +113,15 @@ class Pairing:
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(int(self._seed, 16))
 
+    def means(self, side: Side, observations: Observations, excused: Collection[int] = ()) -> Differences:
+        """Each observation's mean of score times weight. A row that is `excused` counts as right."""
 
-def means(side: Side, observations: Observations, excused: set[int] | frozenset[int] = frozenset()) -> Differences:
-    """Each observation's mean score. A row that is `excused` counts as right."""
-    return np.array(
-        [
-            fmean([1 if index in excused else mark.score.value for index in members for mark in side.marks[index]])
-            for members in observations
-        ]
-    )
+        def weighed(index: int) -> list[float]:
+            return [self.weights[index] * (1 if index in excused else mark.score.value) for mark in side.marks[index]]
+
+        return np.array([fmean([each for index in members for each in weighed(index)]) for members in observations])
+
+    def mean_of(self, values: Differences) -> float:
+        """For the first observations, whose weights need not have a mean of 1."""
+        weights = (fmean(self.weights[index] for index in members) for members in self.observations[: len(values)])
+        return float(values.sum() / sum(weights))

@@ -8,6 +8,7 @@ from functools import partial
 from holdgate.execute.evaluator import Evaluator
 from holdgate.execute.session import Session
 from holdgate.heldout.cases import HeldOut
+from holdgate.labels.weights import Weighing
 from holdgate.live.outcomes import Book
 from holdgate.live.reading import Reading, keys_of
 from holdgate.live.selection import Labels, Observation, new_observations, period_of
@@ -25,6 +26,8 @@ class Watcher:
         self._task, self._session, self._calls = task, session, 0
         self._grader_files = HeldOut.locked(task).grader
         self._history, self._book = task.history(), book or Book(task)
+        # A version is watched for the goal that it passed on. Differences are kept in parts of the heaviest weight.
+        self._weighing = Weighing(task.policy.weights, task.outputs, task.visible_rows() if task.policy.weights else [])
 
     def run(self) -> Watched:
         served, state = self._watch_served(), self._history.state
@@ -50,23 +53,23 @@ class Watcher:
                     " It is behind on the newest outcomes, but their mix of labels may be the cause, as with part of"
                     f" a sorted file. They count in full when the rest comes, or that mix lasts {LASTING} periods."
                 )
-            return _finding("holding", words, evidence)
+            return self._finding("holding", words, evidence)
         reason = f"{names[0]} lost to {names[1]} on {evidence.count} later outcomes."
         # This history was read before the evidence, so a promotion made since then wins the race.
         Publisher(self._task, self._session, history).rollback(control.version, reason, undoes=served.position)
-        return _finding("rolled back", reason, evidence)
+        return self._finding("rolled back", reason, evidence)
 
     def _watch_shadow(self, shadow: Shadow) -> Finding:
         history, policy = self._history, self._task.policy
         evidence = self._gather(shadow, history.served, shadow.margin)
         if is_ready(self._task, history, shadow):
-            return _finding("ready", "The shadow has beaten the served version on later outcomes.", evidence)
+            return self._finding("ready", "The shadow has beaten the served version on later outcomes.", evidence)
         has_lost = evidence.has_lost(policy.gate.alpha)
         if has_lost or len(evidence.periods) >= policy.shadow.max_periods:
             reason = f"The shadow {'lost to' if has_lost else 'did not beat'} the served version on later outcomes."
             history.append(ShadowEnded(digest=shadow.digest, reason=reason))
-            return _finding("ended", reason, evidence)
-        return _finding(
+            return self._finding("ended", reason, evidence)
+        return self._finding(
             "accruing",
             f"The shadow has been scored in {len(evidence.periods)} periods, and is not proven yet.",
             evidence,
@@ -81,7 +84,11 @@ class Watcher:
             return evidence
         history.signer_for(Watch)
         labels = Labels(task.outputs, visible)
-        evidence = replace(evidence, margin=margin or 0, usual=evidence.usual or dict(Counter(map(labels.of, visible))))
+        evidence = replace(
+            evidence,
+            margin=(margin or 0) / self._weighing.heaviest,
+            usual=evidence.usual or dict(Counter(map(labels.of, visible))),
+        )
         self._book.claim((each.row for each in observations if each.row), "evidence")
         hours, by_arrival = task.policy.shadow.period_hours, defaultdict(list)
         for each in observations:
@@ -109,9 +116,13 @@ class Watcher:
             [evaluator.published(subject), evaluator.published(against)], [row for _, row in chosen]
         )
         self._calls += evaluator.budget.calls
-        pairs = zip(chosen, scores, strict=True)
-        return [Scored(period, labels.of(row), pair[0] - pair[1]) for (period, row), pair in pairs if pair]
+        pairs, weighing = zip(chosen, scores, strict=True), self._weighing
+        return [
+            Scored(period, labels.of(row), (pair[0] - pair[1]) * weighing.of(row) / weighing.heaviest)
+            for (period, row), pair in pairs
+            if pair
+        ]
 
-
-def _finding(state: WatchState, words: str, evidence: Evidence) -> Finding:
-    return Finding(state, words, evidence.count, evidence.left_out, evidence.gain)
+    def _finding(self, state: WatchState, words: str, evidence: Evidence) -> Finding:
+        gain = evidence.gain and evidence.gain * self._weighing.heaviest
+        return Finding(state, words, evidence.count, evidence.left_out, gain)

@@ -13,6 +13,7 @@ from holdgate.artifact.native.requests import check_parameters
 from holdgate.artifact.outputs import Output, OutputType
 from holdgate.artifact.program import Adapter
 from holdgate.artifact.version import Constraint, Version
+from holdgate.labels.weights import check_weights, read_weights
 from holdgate.project.metric import MetricPart, MetricParts
 from holdgate.project.rules import Freedom
 from holdgate.project.strict_yaml import Document, Strict, typed
@@ -260,6 +261,7 @@ class TaskPolicy(Strict):
     function: Annotated[str, Field(pattern=r"^[\w/]+\.py:\w+$")] | None = None
     adapter: Adapter = "xml"
     metric: MetricParts = Field(default_factory=lambda: [MetricPart(scorer="exact")])
+    weights: Annotated[Literal["balanced"] | dict[str, float] | None, BeforeValidator(read_weights)] = None
     model: str = "default"
     model_name: str = ""  # as the app's own request spells the model, if not as it is sent
     reflection_model: str | None = None
@@ -288,6 +290,7 @@ class TaskPolicy(Strict):
             raise ValueError("each part of the metric needs a `name` of its own")
         if not self.input_types.keys() <= set(self.inputs):
             raise ValueError(f"`input_types` may name only the inputs {self.inputs}")
+        check_weights(self.weights, {name: each.output for name, each in self.outputs.items()})
         return self
 
     @model_validator(mode="after")

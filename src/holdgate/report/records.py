@@ -12,9 +12,11 @@ from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.project.policy import CompilePolicy
 from holdgate.project.rules import bank_of
 from holdgate.report import webhook
+from holdgate.report.evaluation_files import runs_of
 from holdgate.report.files import keep, page_for, size_of
 from holdgate.report.tracking import Run, Served, Tracker
 from holdgate.results.changes import Compiled, Gated, Published
+from holdgate.results.evaluation import Evaluated
 
 _USAGE = ("calls", "cached", "input_tokens", "output_tokens", "cost")
 
@@ -38,12 +40,16 @@ class _Records(Observer):
             result.task,
             f"compile {result.digest[:12]}",
             params=params | {"started_from": result.started_from, "outcome": result.outcome} | options.model_dump(),
-            metrics={name: getattr(result, name) for name in ("score", "start_score", *_USAGE)},
+            metrics={name: getattr(result, name) for name in ("score", "start_score", "classifier_score", *_USAGE)},
             series={"leader_score": [(each.calls, each.score) for each in result.trajectory if each.score is not None]},
             texts={"candidate.json": candidate.data.decode(), "drafts.json": files.read_text(result.record)},
             started=started,
         )
         self._tracker.add(run)
+
+    def evaluated(self, result: Evaluated) -> None:
+        for run in runs_of(result) if self._tracker.is_on else ():
+            self._tracker.add(run)
 
     def gated(self, task: TaskConfig, result: Gated, control: Version, candidate: Version) -> None:
         keep(task, result)

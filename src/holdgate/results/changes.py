@@ -48,6 +48,7 @@ class Compiled(Usage):
     reflections: int
     trajectory: list[Lead]
     record: Path
+    classifier_score: float | None = None  # on dev rows with no language model, for a task of labels
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from holdgate.models.gateway import Caching, open_gateway
 from holdgate.models.relay import Route
 from holdgate.project.candidates import save_candidate
 from holdgate.project.layout import JUDGE_FILE, TaskConfig, read_code
+from holdgate.project.no_model import classifier_score
 from holdgate.project.policy import CompilePolicy
 from holdgate.results.changes import Compiled, Lead
 from holdgate.sandbox.pool import Crew
@@ -150,6 +151,7 @@ class Compilation:
             started_from=self._origin,
             trajectory=sorted(leads, key=lambda lead: lead.calls),
             record=record,
+            classifier_score=None if options.optimizer == "none" else classifier_score(task, "dev"),
             **search.model_dump(include={"outcome", "score", "start_score", "scored_rows", "reflections"}),
             **vars(budget.usage),
         )

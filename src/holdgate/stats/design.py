@@ -29,6 +29,9 @@ class Design:
     null: float = 0.0  # the gain that must be exceeded: zero, or minus the margin
     stop_early: bool = True
     attempt: int = 1
+    # Differences come multiplied by weights with a mean of 1. These are the largest, and the mean of their squares.
+    heaviest: float = 1.0
+    unevenness: float = 1.0
 
     @property
     def is_exact(self) -> bool:
@@ -68,11 +71,11 @@ class Design:
     def observations_for(self, gain: float, mean_square: float = USUAL_DISAGREEMENT) -> int:
         """About how many observations pass a true `gain` four times in five."""
         distance = gain - self.null
-        spread = math.sqrt(mean_square if self.kind == "graded" else max(mean_square, gain))
+        spread = math.sqrt(self.unevenness * (mean_square if self.kind == "graded" else max(mean_square, gain)))
         toll = _EXACT_TOLL if self.is_exact else _BETTING_TOLL
         normal = (toll * (self.critical_z + NORMAL.inv_cdf(POWER)) * spread / distance) ** 2
         # Even a candidate that never loses a row has to win this many.
-        unbeaten = (2 - math.log2(self.level)) / distance
+        unbeaten = self.heaviest * (2 - math.log2(self.level)) / distance
         return math.ceil(max(normal, unbeaten))
 
     @property

@@ -29,7 +29,7 @@ class PairedTest:
         self._test = (
             ExactTest(design.total, design.level, rng)
             if design.is_exact
-            else BettingTest(design.total, design.level, design.null)
+            else BettingTest(design.total, design.level, design.null / design.heaviest)
         )
         self.differences = np.zeros(0)  # up to the last look that was taken
         self.decision: Decision | None = None
@@ -40,19 +40,25 @@ class PairedTest:
                 break
             if look > len(self.differences):
                 self.differences = differences[:look]
-                if self._test.passes(self.differences):
+                if self._test.passes(self._bounded):
                     self.decision = "pass"
                 elif look in self.design.exits:
                     self.decision = self._give_up()
         return self.decision
 
+    @property
+    def _bounded(self) -> Differences:
+        """Back within [-1, 1], so that no bet stakes more than a loss on the heaviest row would leave."""
+        return (self.differences / self.design.heaviest).clip(-1, 1)
+
     def _give_up(self) -> Decision | None:
         excess = self.differences - self.design.null
-        z = float(excess.sum()) / math.sqrt(float(excess @ excess) + 1e-12)
+        unmet = self.design.heaviest - 1  # the gain may lie in heavy rows that are still to come
+        z = (float(excess.sum()) + unmet) / math.sqrt(float(excess @ excess) + unmet**2 + 1e-12)
         share = len(excess) / self.design.total
         if share < _TOO_EARLY and z > _HOPELESS:
             return None
-        is_worse = z <= _SUSPECT and evidence_above(-self.differences)(-self.design.null) >= WORSE
+        is_worse = z <= _SUSPECT and evidence_above(-self._bounded)(-self.design.null / self.design.heaviest) >= WORSE
         if share < 1:
             # A little evidence must not write a candidate off, however many rows remain.
             hopeful_z = z + 1 / math.sqrt(1 + np.count_nonzero(self.differences))
@@ -65,7 +71,8 @@ class PairedTest:
 
     def interval(self) -> tuple[float, float]:
         """At the design's confidence, and on the same side of the null as the decision."""
-        low, high = interval(self.differences, self.design.confidence)
+        ends = interval(self._bounded, self.design.confidence)
+        low, high = (max(-1.0, min(1.0, end * self.design.heaviest)) for end in ends)
         if self.decision == "pass":
             return min(max(low, self.design.null), float(self.differences.mean())), high
         return min(low, self.design.null), high

@@ -1,6 +1,5 @@
 """The queue as a file for someone with no checkout, and that file as it comes back."""
 
-import csv
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from holdgate.api.label.reading import NONE, read_given
 from holdgate.artifact.outputs import Values, as_text, is_blank, write_answer
 from holdgate.data.images import without_pictures
 from holdgate.data.rows import Fields, text_of
+from holdgate.data.spreadsheet import csv_bytes, own_column
 from holdgate.data.table import Record, Table, json_lines, name_of
 from holdgate.errors import InputError
 from holdgate.project.layout import TaskConfig
@@ -30,9 +30,7 @@ class Filled:
 
 
 def _column(task: TaskConfig, name: str) -> str:
-    """One of the sheet's own, under a name that no field of the task has."""
-    taken = {each.casefold() for each in task.fields.names}
-    return _column(task, f"holdgate_{name}") if name in taken else name
+    return own_column(name, task.fields.names)
 
 
 def write(task: TaskConfig, rows: Sequence[QueuedRow], path: Path) -> None:
@@ -45,7 +43,7 @@ def write(task: TaskConfig, rows: Sequence[QueuedRow], path: Path) -> None:
         values = {name: output.values for name, output in task.outputs.items()}
         data = _workbook(lines, {_column(task, _VOTE): VOTES} if rows[0].answers else values)
     else:
-        data = _csv(lines) if suffix == ".csv" else json_lines(lines)
+        data = csv_bytes(lines) if suffix == ".csv" else json_lines(lines)
     files.write(path, data)
 
 
@@ -56,16 +54,6 @@ def _line(task: TaskConfig, row: QueuedRow) -> Values:
     for name, answer in zip(_ANSWERS, row.answers, strict=True):
         line[_column(task, name)] = "(no usable reply)" if answer is None else write_answer(task.outputs, answer)
     return line | {_column(task, _VOTE): ""}
-
-
-def _csv(lines: Sequence[Values]) -> bytes:
-    def inert(cell: object) -> str:
-        text = as_text(cell)
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-    out = io.StringIO()
-    csv.writer(out).writerows(map(inert, cells) for cells in (lines[0], *(line.values() for line in lines)))
-    return out.getvalue().encode("ascii" if out.getvalue().isascii() else "utf-8-sig")  # Excel needs the mark
 
 
 def _workbook(lines: Sequence[Values], choices: dict[str, tuple[str, ...]]) -> bytes:
