@@ -262,6 +262,7 @@ class InProcess:
 
     is_builtin: bool
     scorer: str = "exact"
+    judge: None = None
 
     async def score(self, answers, *, secret):
         if self.is_builtin:

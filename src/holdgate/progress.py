@@ -3,10 +3,10 @@
 import re
 import shutil
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 
 _LINE_EVERY = 15  # seconds
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -42,17 +42,42 @@ class Terminal(Progress):
             from tqdm import tqdm
 
             width, height = shutil.get_terminal_size()  # tqdm by itself shows nothing where a terminal gives no size
-            with tqdm(desc=label, total=total, unit=" replies", leave=False, ncols=width - 1, nrows=height) as bar:
+            with (
+                tqdm(desc=label, total=total, unit=" replies", leave=False, ncols=width - 1, nrows=height) as bar,
+                _every(1, bar.refresh),
+            ):
                 yield bar.update
             return
-        steps, started = count(1), time.monotonic()
-        due = started + _LINE_EVERY
+        done, started = 0, time.monotonic()
 
         def advance() -> None:
-            nonlocal due
-            done, now = next(steps), time.monotonic()
-            if now >= due:
-                due = now + _LINE_EVERY
-                self.note(f"{label}: {done} of at most {total} replies, after {now - started:.0f} s")
+            nonlocal done
+            done += 1
 
-        yield advance
+        with _every(_LINE_EVERY, lambda: self.note(_line(label, done, total, time.monotonic() - started))):
+            yield advance
+
+
+def _line(label: str, done: int, total: int, seconds: float) -> str:
+    so_far = f"{label}: {done} of at most {total} replies, after {seconds:.0f} s"
+    if not done:
+        return f"{so_far}; waiting for the model"
+    return f"{so_far}; up to {seconds * max(0, total - done) / done:.0f} s left at this pace"
+
+
+@contextmanager
+def _every(seconds: float, show: Callable[[], object]) -> Iterator[None]:
+    """By the clock and not by replies, since a slow model is just when a person wants to hear."""
+    has_ended = threading.Event()
+
+    def tick() -> None:
+        while not has_ended.wait(seconds):
+            show()
+
+    ticker = threading.Thread(target=tick, daemon=True)
+    ticker.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        ticker.join()

@@ -1,7 +1,9 @@
 """What a team does in its first months."""
 
 import json
+import re
 import shutil
+import time
 from pathlib import Path
 
 import yaml
@@ -114,9 +116,11 @@ def test_an_override_of_what_is_served_changes_nothing(team):
 
 
 def test_a_slow_run_says_how_far_it_is(team, monkeypatch):
-    monkeypatch.setattr("holdgate.progress._LINE_EVERY", 0)
+    monkeypatch.setattr("holdgate.progress._LINE_EVERY", 0.01)
+    team.provider.answer = lambda request: time.sleep(0.05) or routing.answer(request)
     team("compile", TASK, "--max-calls", 40)
-    assert "Compiling route: 2 of at most 40 replies, after" in team.stderr
+    assert "Compiling route: 0 of at most 40 replies, after 0 s; waiting for the model" in team.stderr
+    assert re.search(r"[1-9]\d* of at most 40 replies, after \d+ s; up to \d+ s left", team.stderr)
 
 
 def test_plan_takes_a_budget_and_checks_an_embedded_models_name(team):

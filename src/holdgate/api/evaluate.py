@@ -12,6 +12,7 @@ from holdgate.api.versions import named, published_as
 from holdgate.blocking import wait_for
 from holdgate.data.rows import ids_of
 from holdgate.errors import InputError
+from holdgate.execute.ahead import mark_in_turns
 from holdgate.execute.evaluator import CANDIDATE, Evaluator
 from holdgate.execute.runner import Side
 from holdgate.execute.session import Session
@@ -46,8 +47,7 @@ def evaluate(
 
     async def mark() -> None:
         async with evaluator.runner("Evaluating", list(sides.values()), rows) as runner:
-            for side in sides.values():
-                await runner.mark(side, range(len(rows)))
+            await mark_in_turns(runner, list(sides.values()), range(len(rows)))
 
     wait_for(mark())
     weights, labelled = Weighing(task.policy.weights, task.outputs, rows).by_row, label_outputs(task.outputs, rows)

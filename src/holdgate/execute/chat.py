@@ -66,6 +66,9 @@ class _ChatExecutor:
             replies += await self.means.complete(requests, samples)
         return [self._read(job, reply) for job, reply in zip(jobs, replies, strict=True)]
 
+    def request_for(self, inputs: Values) -> Request:
+        return self._request(self.version, inputs)
+
     def _request(self, version: Chat, inputs: Values) -> Request:
         return version.request(inputs, self.means.relatives.in_bank(version.bank, inputs))
 

@@ -8,6 +8,7 @@ from holdgate.artifact.version import Version
 from holdgate.blocking import wait_for
 from holdgate.data.rows import Row
 from holdgate.errors import InputError
+from holdgate.execute.ahead import mark_in_turns
 from holdgate.execute.executors import Means
 from holdgate.execute.grader import Grader, start_grader
 from holdgate.execute.judge import examine, gate_judge, shown
@@ -30,7 +31,6 @@ from holdgate.store.events import Runnable, Serving
 from holdgate.store.history import History
 
 CANDIDATE = "the candidate"
-_TURN = 200  # rows
 
 
 class Evaluator:
@@ -104,11 +104,9 @@ class Evaluator:
 
         async def mark() -> None:
             async with self.runner("Replaying", sides, rows, is_live=True) as runner:
-                # In turns, so that both sides meet the provider in the same state; and in no order that rows have.
+                # In no order that rows have.
                 order = sorted(range(len(rows)), key=lambda index: rows[index].fingerprint[8:])
-                for start in range(0, len(order), _TURN):
-                    for side in sides:
-                        await runner.mark(side, order[start : start + _TURN])
+                await mark_in_turns(runner, sides, order)
 
         try:
             if rows:

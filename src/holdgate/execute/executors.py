@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Texts
@@ -38,6 +38,13 @@ class Answered:
 class Executor(Protocol):
     async def run(self, jobs: Sequence[Job]) -> list[Answered]:
         """An answer to each job. Calls start in the jobs' order."""
+
+
+@runtime_checkable
+class OneCall(Protocol):
+    """An executor that knows a row's only call beforehand, so that it can be sent early."""
+
+    def request_for(self, inputs: Values) -> Request: ...
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Has a version answer rows exactly as it would in an app, and has the grader score the answers."""
 
+import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -7,7 +8,7 @@ from itertools import islice
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Version
 from holdgate.data.rows import Row
-from holdgate.execute.executors import Executor, Job
+from holdgate.execute.executors import Executor, Job, OneCall
 from holdgate.execute.grader import Grader
 from holdgate.models.endpoint import Endpoint
 from holdgate.models.line import Line
@@ -37,6 +38,7 @@ class Side:
     version: Version
     endpoint: Endpoint
     marks: dict[int, list[Mark]] = field(default_factory=dict)
+    asked: set[int] = field(default_factory=set)  # the rows whose calls have started
     blank_rows: set[int] = field(default_factory=set)  # those with an empty or refused reply
 
     def marks_on(self, indices: Iterable[int]) -> list[Mark]:
@@ -67,6 +69,20 @@ class Runner:
         for start in range(0, len(todo), _BLOCK):
             await self.mark_again(side, todo[start : start + _BLOCK])
 
+    async def mark_sides(self, sides: Sequence[Side], indices: Sequence[int]) -> None:
+        """One side after another, but programs at once, since their calls cannot be sent ahead.
+
+        The first goes alone the first time: its replies tell which model answers today.
+        """
+        are_programs = not any(isinstance(self.executors[side], OneCall) for side in sides)
+        if not (are_programs and sides[0].marks and all(side.endpoint.concurrency > 1 for side in sides)):
+            for side in sides:
+                await self.mark(side, indices)
+            return
+        for outcome in await asyncio.gather(*(self.mark(side, indices) for side in sides), return_exceptions=True):
+            if outcome:
+                raise outcome
+
     async def mark_again(self, side: Side, block: Sequence[int]) -> None:
         line = self.lines[side]
         await self._mark_block(side, block)
@@ -81,6 +97,7 @@ class Runner:
 
     async def _mark_block(self, side: Side, block: Sequence[int]) -> None:
         texts = side.version.texts
+        side.asked.update(block)
         given = [self.rows[index].to_send() for index in block]
         jobs = [Job(texts, inputs, sample) for inputs in given for sample in range(self.samples)]
         answered = await self.executors[side].run(jobs)

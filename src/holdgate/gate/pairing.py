@@ -8,8 +8,10 @@ from statistics import fmean
 import numpy as np
 
 from holdgate import files
+from holdgate.execute.ahead import meanwhile
 from holdgate.execute.runner import Runner, Side
 from holdgate.gate.designs import Observations
+from holdgate.gate.scout import Scout
 from holdgate.models.reply import ProviderError
 from holdgate.stats.betting import Differences
 from holdgate.stats.design import Design
@@ -45,11 +47,15 @@ class Pairing:
         return test
 
     async def differences(self, against: Side, observations: Observations) -> Differences:
-        for side in (self.candidate, against):
-            await self.runner.mark(side, chain.from_iterable(observations))
+        await self.runner.mark_sides((self.candidate, against), list(chain.from_iterable(observations)))
         return self.means(self.candidate, observations) - self.means(against, observations)
 
     async def _read_until_decided(self, against: Side) -> PairedTest:
+        scout = Scout(self.runner, (self.candidate, against), self.observations, self.weights, self._decide)
+        async with meanwhile(scout.run(self.design.looks)):
+            return await self._take_looks(against, scout)
+
+    async def _take_looks(self, against: Side, scout: Scout) -> PairedTest:
         differences = np.zeros(0)
         test = self._decide(differences)
         for look in self.design.looks:
@@ -60,6 +66,7 @@ class Pairing:
                 test = self._decide(differences)
             if test.read(differences) and not self._rests_on_blanks(test, against, look):
                 return test
+            scout.goes_past(look)
         for side in (self.candidate, against):
             if side.blank_rows and not self.runner.lines[side].has_answers:
                 self.runner.lines[side].forget_blanks()

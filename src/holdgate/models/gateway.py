@@ -1,19 +1,21 @@
 """Sends batches of requests: from the cache where it can, within the budget where it cannot."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from holdgate.errors import HoldgateError
 from holdgate.models.budget import Budget
 from holdgate.models.cache import Calls, ReplyCache, Request
 from holdgate.models.endpoint import Endpoint, Endpoints
+from holdgate.models.flight import Flight
 from holdgate.models.line import Line
-from holdgate.models.reply import BudgetSpentError, ProviderError, Reply
+from holdgate.models.reply import ProviderError, Reply
 from holdgate.models.verbatim import Verbatim
 from holdgate.stats.bursts import LONG_RUN
+
+_SPARE_BUDGET = 0.5  # past this share of a cap, only calls that are surely needed are made
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Gateway:
         self._models: dict[str, str] = {}  # the one that each endpoint has reported in this run
         self._probing = asyncio.Lock()
         self._lines: dict[Endpoint, Line] = {}
+        self.flight = Flight(self._ask_and_keep)
 
     async def complete(
         self, endpoint: Endpoint, requests: Sequence[Request], samples: Sequence[int] = (0,)
@@ -80,8 +83,16 @@ class Gateway:
             )
         return reply
 
-    def forget(self, calls: Calls) -> None:
-        self._cache.forget(calls)
+    def forget(self, keys: Iterable[bytes]) -> None:
+        self._cache.forget(keys)
+
+    def peek(self, key: bytes) -> Reply | None:
+        found = self._cache.get(key)
+        return found[0] if found else None
+
+    def send_ahead(self, endpoint: Endpoint, calls: Calls) -> None:
+        if self.budget.used < _SPARE_BUDGET:
+            self.flight.start(endpoint, {key: request for key, request in calls.items() if not self.peek(key)})
 
     async def _of_todays_model(
         self, endpoint: Endpoint, calls: Calls, earlier: dict[bytes, Reply]
@@ -94,26 +105,12 @@ class Gateway:
         return {key: reply for key, reply in earlier.items() if reply.model == self._models.get(source)}
 
     async def _send(self, endpoint: Endpoint, calls: Calls) -> dict[bytes, Reply]:
-        replies: dict[bytes, Reply] = {}
-        errors: list[HoldgateError] = []
-        waiting = iter(calls.items())
+        return await self.flight.replies(endpoint, calls, self._on_reply)
 
-        async def work() -> None:
-            for key, request in waiting:
-                if errors:
-                    return
-                try:
-                    replies[key] = await self.ask(endpoint, request)
-                    error = replies[key].error  # the provider's own words may quote the row
-                    self._cache.put(key, replace(replies[key], error="") if error else replies[key])
-                    self._on_reply()
-                except HoldgateError as error:
-                    errors.append(error)  # calls in flight are paid for, so they finish and are kept
-
-        await asyncio.gather(*(work() for _ in range(min(endpoint.concurrency, len(calls)))))
-        if errors:
-            raise min(errors, key=lambda error: isinstance(error, BudgetSpentError))
-        return replies
+    async def _ask_and_keep(self, endpoint: Endpoint, key: bytes, request: Request) -> Reply:
+        reply = await self.ask(endpoint, request)
+        self._cache.put(key, replace(reply, error="") if reply.error else reply)  # a provider's words may quote the row
+        return reply
 
 
 def _source(endpoint: Endpoint, request: Request) -> str:
@@ -129,4 +126,6 @@ async def open_gateway(
 ) -> AsyncIterator[Gateway]:
     async with endpoints.resources:
         with closing(ReplyCache(caching.file, caching.max_age)) as cache:
-            yield Gateway(cache, caching, budget, on_reply)
+            gateway = Gateway(cache, caching, budget, on_reply)
+            async with gateway.flight.landing():
+                yield gateway

@@ -5,7 +5,7 @@ provider's: it is asked again until it ends, and if it lasts, nothing of it is k
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -14,6 +14,7 @@ import numpy as np
 from holdgate.models import endpoint as endpoints
 from holdgate.models.cache import Calls, Request, keyed
 from holdgate.models.endpoint import Endpoint
+from holdgate.models.flight import Flight
 from holdgate.models.reply import ProviderError, Reply
 from holdgate.models.verbatim import Verbatim
 from holdgate.stats.bursts import LONG_RUN, Flags, bursts, under_way
@@ -25,13 +26,21 @@ _WITNESSES = 4  # answered calls that are kept, to tell whether the provider sti
 class Caller(Protocol):
     """The gateway, as a line needs it."""
 
+    flight: Flight
+
     async def fetch(self, endpoint: Endpoint, calls: Calls, *, reuse: bool) -> tuple[dict[bytes, Reply], int]:
         """Each call's reply, and how many are from earlier runs. Without `reuse`, none is."""
 
     async def ask(self, endpoint: Endpoint, request: Request) -> Reply:
         """One live reply, which is not kept."""
 
-    def forget(self, calls: Calls) -> None: ...
+    def forget(self, keys: Iterable[bytes]) -> None: ...
+
+    def peek(self, key: bytes) -> Reply | None:
+        """The reply, if it has come."""
+
+    def send_ahead(self, endpoint: Endpoint, calls: Calls) -> None:
+        """Start calls that may be wanted soon."""
 
 
 class Line:
@@ -40,6 +49,7 @@ class Line:
         self._is_blank: dict[bytes, bool] = {}  # in order; a blank that is known to be its row's own is taken out
         self._blanks: Calls = {}
         self._witnesses: list[Request] = []
+        self._ahead: set[bytes] = set()  # calls that were sent early. They join the line only when they are wanted
         self._fault = ""
         self._settling = asyncio.Lock()
         self.reuse = True  # whether replies from earlier runs will do
@@ -68,6 +78,23 @@ class Line:
         replies = await self._fetch(dict(wanted))
         return [replies[key] for key, _ in wanted]
 
+    async def idle_slot(self) -> None:
+        await self._caller.flight.idle_slot(self._endpoint)
+        async with self._settling:  # more calls into a burst would be wasted
+            pass
+
+    def slot_freed(self) -> asyncio.Event:
+        return self._caller.flight.slot_freed()
+
+    def send_ahead(self, request: Request, samples: Sequence[int]) -> None:
+        calls = dict(keyed(self._endpoint.cache_key, [request], samples))
+        self._ahead.update(calls)
+        self._caller.send_ahead(self._endpoint, calls)
+
+    def peek(self, request: Request) -> Reply | None:
+        [(key, _)] = keyed(self._endpoint.cache_key, [request], [0])
+        return self._caller.peek(key)
+
     async def settle(self) -> None:
         """Ask again for every burst so far. Raises if one lasts."""
         for other in list(self._others.values()):
@@ -82,7 +109,11 @@ class Line:
     def forget_blanks(self) -> None:
         """So that the next run asks for them again, once their cause is mended."""
         for line in (self, *self._others.values()):
-            self._caller.forget(line._blanks)
+            self._caller.forget([*line._blanks, *line._blanks_ahead()])
+
+    def _blanks_ahead(self) -> list[bytes]:
+        """They share a burst's fate. Else its last few would join the line after it, and pass for scattered."""
+        return [key for key in self._ahead if (reply := self._caller.peek(key)) and reply.is_blank]
 
     def _line_to(self, endpoint: Endpoint) -> "Line":
         if endpoint not in self._others:
@@ -93,6 +124,7 @@ class Line:
     async def _fetch(self, calls: Calls) -> dict[bytes, Reply]:
         replies, reused = await self._caller.fetch(self._endpoint, calls, reuse=self._head.reuse)
         self._head.reused += reused
+        self._ahead.difference_update(calls)
         for key, request in calls.items():
             if not replies[key].is_blank:
                 self._is_blank[key] = False
@@ -117,7 +149,7 @@ class Line:
         was_well = False
         for tries in range(max(_LEAST_TRIES, self._endpoint.model.retries + 1)):
             await asyncio.sleep(min(endpoints.MAX_WAIT, endpoints.FIRST_WAIT * 2**tries))
-            self._caller.forget(suspects)
+            self._caller.forget([*suspects, *self._blanks_ahead()])
             for key in suspects:  # they take their place at the end of the line
                 del self._is_blank[key], self._blanks[key]
             if not all(reply.is_blank for reply in (await self._fetch(suspects)).values()):

@@ -1,0 +1,156 @@
+"""How busy the allowed slots stay when some replies are slow.
+
+    python benchmarks/in_flight.py [--before OTHER_PYTHON] [--jobs gate,eval] [--seeds 3]
+
+Reply times are log-normal, and simulated, like the model. Time runs from a command's first request to its last reply.
+With --before, the same commands also run on the holdgate that another Python has installed.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+
+from aiohttp import web
+from overhead import rows
+from tables import table
+
+MEDIAN = 0.05  # seconds
+GAINS = {"gate, a tie": 0.0, "gate, +15 points": 0.15}
+
+
+@dataclass
+class Provider:
+    """`answer` takes a request's messages, and gives the reply's text."""
+
+    answer: object
+    seed: int
+    sigma: float = 0.0
+    calls: list = field(default_factory=list)  # each one's body, start and end
+
+    async def reply(self, request):
+        body, started = await request.text(), time.monotonic()
+        if self.sigma:
+            await asyncio.sleep(MEDIAN * random.Random(f"{self.seed}{body}").lognormvariate(0, self.sigma))
+        self.calls.append((body, started, time.monotonic()))
+        message = {"role": "assistant", "content": self.answer(json.loads(body)["messages"])}
+        usage = {"prompt_tokens": 9, "completion_tokens": 1}
+        return web.json_response({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage})
+
+    def figures(self, concurrency):
+        bodies, starts, ends = zip(*self.calls, strict=True)
+        seconds = max(ends) - min(starts)
+        busy = (sum(ends) - sum(starts)) / seconds / concurrency
+        return {"seconds": seconds, "busy": busy, "calls": len(bodies), "twice": len(bodies) - len(set(bodies))}
+
+
+@contextmanager
+def listening(provider):
+    loop, app = asyncio.new_event_loop(), web.Application()
+    app.router.add_post("/v1/chat/completions", provider.reply)
+    runner = web.AppRunner(app)
+    loop.run_until_complete(runner.setup())
+    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+    finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+
+
+class Team:
+    def __init__(self, python, root, address, concurrency):
+        self.python, self.root = python, Path(root)
+        self.run("init")
+        model = {"model": "openai/slow", "api_base": address, "concurrency": concurrency}
+        (self.root / "holdgate.yaml").write_text(f"mlflow: off\nmodels:\n  default: {json.dumps(model)}\n")
+
+    def run(self, *words):
+        environment = {**os.environ, "XDG_CONFIG_HOME": f"{self.root}/config"}
+        command = [self.python, "-m", "holdgate", *words, "--json"]
+        done = subprocess.run(command, cwd=self.root, env=environment, capture_output=True)
+        assert done.returncode in (0, 1), done.stdout + done.stderr
+        return json.loads(done.stdout)
+
+    def file(self, name, some_rows):
+        (self.root / name).write_text("\n".join(map(json.dumps, some_rows)))
+        return name
+
+
+@contextmanager
+def grading(python, job, concurrency, seed):
+    """A task with 300 held-out rows, whose two prompts differ on a fifth. Gives the provider, and the command."""
+    parts = {name: rows(count, f"{seed}{name}") for name, count in (("data", 400), ("heldout", 300), ("live", 500))}
+    truth = {row["text"]: row["intent"] for part in parts.values() for row in part}
+    gain = GAINS.get(job, 0.15)
+
+    def answer(messages):
+        text = next(line for line in messages[-1]["content"].splitlines() if line in truth)
+        luck, is_new = random.Random(text).random(), "Another" in messages[0]["content"]
+        is_right = luck > 0.4 or (luck < 0.2 and (luck < 0.1 + gain / 2) == is_new)
+        return truth[text] if is_right else "other"
+
+    provider = Provider(answer, seed)
+    with listening(provider) as address, tempfile.TemporaryDirectory() as root:
+        team = Team(python, root, address, concurrency)
+        data, heldout, live = (team.file(f"{name}.jsonl", part) for name, part in parts.items())
+        team.run("add", "intent", "--data", data, "--heldout", heldout, "--inputs", "text", "--outputs", "intent")
+        team.run("baseline", "intent")
+        (team.root / "compile/intent/prompt.yaml").write_text("instructions: Another prompt.")
+        team.run("compile", "intent", "--optimizer", "none")
+        if job == "watch":
+            team.run("promote", "intent", "--override", "--reason", "to watch it")
+            team.run("outcomes", "intent", "--data", live)
+        words = [job.split(",")[0], "intent", *(["--on", "train"] if job == "eval" else [])]
+        yield provider, lambda: team.run(*words)
+
+
+JOBS = dict.fromkeys([*GAINS, "watch", "eval"], grading)
+
+
+def measure(python, job, concurrency, sigma, seeds):
+    runs = []
+    for seed in range(seeds):
+        with JOBS[job](python, job, concurrency, seed) as (provider, command):
+            provider.sigma, provider.calls = sigma, []
+            command()
+            runs.append(provider.figures(concurrency))
+    return {name: fmean(run[name] for run in runs) for name in runs[0]}
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--before", help="a Python with an earlier holdgate")
+    parser.add_argument("--jobs", default="gate,watch,eval,compile")
+    parser.add_argument("--concurrency", default="16,64")
+    parser.add_argument("--sigma", default="1,1.5")
+    parser.add_argument("--seeds", type=int, default=3)
+    options, lines = parser.parse_args(), []
+    for job in (each for each in JOBS if each.split(",")[0] in options.jobs.split(",")):
+        for concurrency in map(int, options.concurrency.split(",")):
+            for sigma in map(float, options.sigma.split(",")):
+                now = measure(sys.executable, job, concurrency, sigma, options.seeds)
+                line = [job, concurrency, f"{sigma:g}", f"{now['busy']:.0%}", f"{now['seconds']:.1f} s"]
+                line += [f"{now['calls']:.0f}", f"{now['twice']:g}"]
+                if options.before:
+                    old = measure(options.before, job, concurrency, sigma, options.seeds)
+                    line += [f"{old['busy']:.0%}", *(f"{now[name] / old[name]:.2f}" for name in ("seconds", "calls"))]
+                print(line, file=sys.stderr, flush=True)
+                lines.append(list(map(str, line)))
+    heads = ["Command", "Concurrency", "Sigma", "Slots busy", "Time", "Calls", "Sent twice"]
+    print(table(heads + (["Busy before", "Share of the time", "Share of the calls"] if options.before else []), lines))
+
+
+if __name__ == "__main__":
+    main()
