@@ -2,7 +2,7 @@
 
 Attempts are counted since the last renewal, and only two things renew the count: fresh rows, and publishing a proved
 gain over the last proved version. An override, a new baseline, a pass within a margin, a rollback and another name for
-the task all carry it on.
+the task all carry it on. Attempts on traffic share the count, and are no use of the held-out set.
 """
 
 from functools import cached_property
@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from holdgate import files
 from holdgate.errors import InputError
-from holdgate.heldout.cases import HeldOut
+from holdgate.heldout.cases import NO_ROWS, HeldOut
 from holdgate.results.verdict import Verdict
-from holdgate.store.events import Attempt, Decision, Promotion
+from holdgate.store.events import Attempt, Decision, Promotion, TrafficAttempt
 from holdgate.store.history import History, Recent
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Ledger:
     @property
     def uses(self) -> list[Attempt]:
         """Every attempt on a set that shares rows with this one, against any control and in any task."""
-        return self._own_uses + self._uses_elsewhere
+        return [each for each in self._own_uses + self._uses_elsewhere if not isinstance(each, TrafficAttempt)]
 
     @property
     def uses_left(self) -> int:
@@ -60,7 +60,7 @@ class Ledger:
 
     def unfinished(self, candidate: str, control: str) -> Attempt | None:
         """An attempt for this candidate that was killed or invalid, and so has given nothing away."""
-        decided = {each.reservation for each in self._decided}
+        decided = {each.reservation for each in self._decided} | {e.position for e in self._history.all(TrafficAttempt)}
         mine = (each for each in self._own_uses if (each.digests["candidate"], each.behaviour) == (candidate, control))
         return next((each for each in mine if each.position not in decided), None)
 
@@ -74,19 +74,26 @@ class Ledger:
 
     def reserve(self, digests: dict[str, str], control: str) -> Attempt:
         self.require_a_use()
+        return self._history.append(self._next(digests, control, len(self.uses) + 1))
+
+    def reserve_on_traffic(self, digests: dict[str, str], control: str, day: str, sample: str) -> TrafficAttempt:
+        attempt = self._next(digests, control, len(self.uses))
+        return self._history.append(TrafficAttempt(**attempt.body, day=day, sample=sample))
+
+    def _next(self, digests: dict[str, str], control: str, use: int) -> Attempt:
         number = 1 + self.attempts(control)
         is_first = all(each.digests["heldout"] != self._digest for each in self._history.all(Attempt))
-        attempt = Attempt(
+        is_first &= self._digest != NO_ROWS
+        return Attempt(
             attempt=number,
             digests=digests,
             behaviour=control,
             sketch=self._sketcher.sketch() if is_first else None,
             answers=dict(islice(self._answers.items(), _ANSWERS_KEPT)) if is_first else None,
-            use=len(self.uses) + 1,
+            use=use,
             by_control={each.behaviour: each.attempt for each in self._own_uses} | {control: number},
             kin=sorted(self._kin()),
         )
-        return self._history.append(attempt)
 
     @property
     def _decided(self) -> list[Decision]:
@@ -102,7 +109,10 @@ class Ledger:
         attempts = self._history.all(Attempt)
         if attempts and attempts[-1].digests["heldout"] == self._digest:
             return set(attempts[-1].kin)
-        return {self._digest, *(each.digests["heldout"] for each in attempts if self._shares_rows(each))}
+        kin = {each.digests["heldout"] for each in attempts if self._digest == NO_ROWS or self._shares_rows(each)}
+        # A task's first rows renew nothing: what was tried on traffic before them counts until a rotation.
+        began_without = any(each.digests["heldout"] == NO_ROWS for each in attempts)
+        return {self._digest, *kin, *([NO_ROWS] if began_without and not self._heldout.task.retired_files() else [])}
 
     @cached_property
     def _uses_elsewhere(self) -> list[Attempt]:
@@ -114,7 +124,9 @@ class Ledger:
         return uses
 
     def _shares_rows(self, attempt: Attempt) -> bool:
-        return attempt.sketch is not None and self._sketcher.shares_rows_with(attempt.sketch)
+        return (
+            attempt.sketch is not None and self._digest != NO_ROWS and self._sketcher.shares_rows_with(attempt.sketch)
+        )
 
     def _differs(self, attempt: Attempt) -> bool:
         same = [self._answers[row] == answer for row, answer in (attempt.answers or {}).items() if row in self._answers]

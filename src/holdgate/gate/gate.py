@@ -18,6 +18,8 @@ from holdgate.results.changes import Gated, Source, Usage
 from holdgate.results.verdict import Verdict
 from holdgate.store.events import Attempt, Decision
 
+HOLDS_A_HELDOUT_ROW = Verdict("reject", "The candidate's text holds a held-out row.", rules=["heldout-row"])
+
 
 class Gate:
     """One candidate against the served version."""
@@ -73,7 +75,7 @@ class Gate:
             reserved.append(ledger.unfinished(candidate.digest, control) or ledger.reserve(self._digests, control))
             # Only now: asked for free, this would tell anyone whether a row is held out.
             if holds_heldout_rows(candidate, self._control, heldout):
-                return Verdict("reject", "The candidate's text holds a held-out row.", rules=["heldout-row"])
+                return HOLDS_A_HELDOUT_ROW
             return reserved[0].attempt
 
         def sign(verdict: Verdict) -> Verdict:

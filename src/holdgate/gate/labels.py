@@ -14,8 +14,8 @@ from holdgate.scorers.sameness import plain_form
 from holdgate.scorers.structure import FIELD, TOOL, tools_due
 from holdgate.stats.exact import at_least
 
-_FEW_VALUES = 20  # an output of numbers or text with no more values than this holds labels too
-_CLEAR_LEAD = 1.5  # right answers beyond half of the control's
+FEW_VALUES = 20  # an output of numbers or text with no more values than this holds labels too
+CLEAR_LEAD = 1.5  # right answers beyond half of the control's
 _FIRST_READ, _ENOUGH_TO_TIE = 3, 8  # observations
 _LEAST_INSIDE = 5  # observations; with fewer, no loss is beyond chance, and the name could give a row away
 
@@ -67,7 +67,7 @@ class Labels:
                     by_value[as_text(rows[index].expected[name])].append(index)
             for value, indices in by_value.items():
                 found.setdefault(value, []).append(indices)
-            if not output.values and len(found) > _FEW_VALUES:
+            if not output.values and len(found) > FEW_VALUES:
                 return []
         is_closed = output.type in ("enum", "boolean") or 3 * len(found) <= len(self._pairing.observations)
         return [Label(name, value, each) for value, each in sorted(found.items())] if is_closed else []
@@ -80,7 +80,7 @@ class Labels:
             by_value = defaultdict(list)
             spelling: dict[tuple[Path, str], str] = {}
             for index in (each for each in members if rows[each].is_labelled):
-                held = _held_by(name, rows[index].expected[name], are_calls=are_calls)
+                held = held_by(name, rows[index].expected[name], are_calls=are_calls)
                 spelling |= held
                 for key in held:
                     by_value[key].append(index)
@@ -90,7 +90,7 @@ class Labels:
         return [
             label
             for _, labels in sorted(found.items())
-            if are_calls or len(labels) <= _FEW_VALUES
+            if are_calls or len(labels) <= FEW_VALUES
             for _, label in sorted(labels.items())
             if len(label.observations) >= _LEAST_INSIDE
         ]
@@ -99,7 +99,7 @@ class Labels:
         """None once the label is out of doubt, and otherwise as many observations again."""
         read = self._read(label)
         mine, theirs = (sum(self._hits(side, label, read)) for side in self._sides.values())
-        if mine - theirs / 2 >= _CLEAR_LEAD or (len(read) >= _ENOUGH_TO_TIE and mine >= theirs):
+        if mine - theirs / 2 >= CLEAR_LEAD or (len(read) >= _ENOUGH_TO_TIE and mine >= theirs):
             return []
         unread = [members for members in label.observations if not self._is_read(members)]
         return unread[: max(_FIRST_READ - len(read), len(read) // 2, 1)]
@@ -119,7 +119,7 @@ class Labels:
         return [fmean([_is_hit(mark, label) for mark in side.marks_on(members)]) for members in observations]
 
 
-def _held_by(name: str, value: Any, *, are_calls: bool) -> dict[tuple[Path, str], str]:
+def held_by(name: str, value: Any, *, are_calls: bool) -> dict[tuple[Path, str], str]:
     """The labels in a structure, each by its path and its plain form, with its spelling."""
     if are_calls:
         return {((TOOL,), tool): tool for tool in tools_due(value)}
@@ -135,4 +135,4 @@ def _is_hit(mark: Mark, label: Label) -> bool:
     given, are_calls = mark.output[label.output], label.path == (TOOL,)
     if not label.path:
         return as_text(given) == label.value
-    return (label.path, label.key) in _held_by(label.output, given, are_calls=are_calls)
+    return (label.path, label.key) in held_by(label.output, given, are_calls=are_calls)

@@ -24,7 +24,7 @@ _CHUNK = 2000  # observations replayed between two entries, which is the most th
 class Watcher:
     def __init__(self, task: TaskConfig, session: Session, book: Book | None = None) -> None:
         self._task, self._session, self._calls = task, session, 0
-        self._grader_files = HeldOut.locked(task).grader
+        self._grader_files = HeldOut.if_any(task).grader
         self._history, self._book = task.history(), book or Book(task)
         # A version is watched for the goal that it passed on. Differences are kept in parts of the heaviest weight.
         self._weighing = Weighing(task.policy.weights, task.outputs, task.visible_rows() if task.policy.weights else [])

@@ -2,13 +2,11 @@
 
 from holdgate.artifact.version import Version
 from holdgate.errors import InputError, NotPassedError
-from holdgate.gate.digests import setting_of
+from holdgate.gate.digests import setting_of, what_changed
 from holdgate.heldout.cases import HeldOut
 from holdgate.project.layout import TaskConfig
-from holdgate.store.events import Decision, Decline, Promotion, Proposal, ShadowEnded
+from holdgate.store.events import Decision, Decline, Promotion, Proposal, ShadowEnded, TrafficAttempt
 from holdgate.store.history import History
-
-_WHAT_CHANGED = {"control": "served version", "heldout": "held-out set"}
 
 
 def decisions_on(history: History, candidate: Version) -> list[Decision]:
@@ -20,12 +18,17 @@ def pass_for(task: TaskConfig, history: History, candidate: Version) -> Decision
     regate = f"Run `holdgate gate {task.name}`."
     decisions = [each for each in decisions_on(history, candidate) if each.verdict.verdict != "invalid"]
     if not decisions:
+        if any(each.digests["candidate"] == candidate.digest for each in history.all(TrafficAttempt)):
+            raise NotPassedError(
+                "The gate on traffic has not decided on this candidate, so it is not published. "
+                f"Give the labels that it waits for, and run `holdgate gate {task.name} --traffic`."
+            )
         raise InputError(f"No signed pass names the candidate {candidate.digest[:12]}. {regate}")
-    now = {"control": history.served.digest, **setting_of(HeldOut.locked(task))}
+    now = {"control": history.served.digest, **setting_of(HeldOut.if_any(task))}
     found = next((each for each in decisions[::-1] if now.items() <= each.verdict.digests.items()), None)
     if found is None:
-        changed = next(name for name, digest in now.items() if decisions[-1].verdict.digests[name] != digest)
-        what, also = _WHAT_CHANGED.get(changed, changed), ", or how holdgate grades has" if changed == "policy" else ""
+        what = what_changed(decisions[-1].verdict.digests, now)
+        also = ", or how holdgate grades has" if what == "policy" else ""
         raise InputError(f"The {what} has changed since this candidate was gated{also}. {regate}")
     if not found.verdict.passed:
         raise NotPassedError(

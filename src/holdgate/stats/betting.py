@@ -29,8 +29,8 @@ class BettingTest:
         self._total, self._null, self._target = total, null, -math.log(level)
         self._seen, self._log_wealth, self._edge, self._risk = 0, 0.0, 0.0, 0.0
 
-    def passes(self, differences: Differences) -> bool:
-        """Take all the differences so far, and say whether the null has been refuted."""
+    def passes(self, differences: Differences, *, is_last: bool = False) -> bool:
+        """Take all the differences so far, and say whether the null has been refuted. It holds at any look."""
         passed = False
         while self._seen < len(differences):
             start, stake = self._seen, self._next_stake()

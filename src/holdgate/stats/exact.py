@@ -50,7 +50,7 @@ class ExactTest:
         self._needed: list[int] = []
         self._undecided, self._spent = np.ones(1), 0.0  # by wins, the chance of having passed at no look; and the rest
 
-    def passes(self, differences: Differences) -> bool:
+    def passes(self, differences: Differences, *, is_last: bool = False) -> bool:
         """Take all the differences so far as one more look, and say whether its bound is reached."""
         new, self._seen = differences[self._seen :], len(differences)
         # The mean of duplicate rows can be a fraction. Rounding it at random keeps its expectation.
@@ -58,7 +58,7 @@ class ExactTest:
         disagreements = int(np.count_nonzero(signs))
         self._wins += int(np.count_nonzero(signs > 0))
         self._disagreements += disagreements
-        spendable = self._level * (len(differences) / self._total) ** SPENDING_POWER
+        spendable = self._level * (1 if is_last else len(differences) / self._total) ** SPENDING_POWER
         self._looks.append((disagreements, spendable))
         # The first condition follows from the second, and is far cheaper.
         return at_least(self._wins, self._disagreements) <= spendable and self._wins >= self._bounds()[-1]

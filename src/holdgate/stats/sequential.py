@@ -46,10 +46,22 @@ class PairedTest:
                     self.decision = self._give_up()
         return self.decision
 
+    def end(self, differences: Differences, *, was_planned: bool) -> None:
+        """Stop short of the last look. If where to stop `was_planned` with no score seen, all the level is spent."""
+        if not self.decision:
+            self.differences = differences
+            if was_planned and self._test.passes(self._bounded, is_last=True):
+                self.decision = "pass"
+            else:
+                self.decision = "reject" if self._looks_worse() else "hold"
+
     @property
     def _bounded(self) -> Differences:
         """Back within [-1, 1], so that no bet stakes more than a loss on the heaviest row would leave."""
         return (self.differences / self.design.heaviest).clip(-1, 1)
+
+    def _looks_worse(self) -> bool:
+        return evidence_above(-self._bounded)(-self.design.null / self.design.heaviest) >= WORSE
 
     def _give_up(self) -> Decision | None:
         excess = self.differences - self.design.null
@@ -58,7 +70,7 @@ class PairedTest:
         share = len(excess) / self.design.total
         if share < _TOO_EARLY and z > _HOPELESS:
             return None
-        is_worse = z <= _SUSPECT and evidence_above(-self._bounded)(-self.design.null / self.design.heaviest) >= WORSE
+        is_worse = z <= _SUSPECT and self._looks_worse()
         if share < 1:
             # A little evidence must not write a candidate off, however many rows remain.
             hopeful_z = z + 1 / math.sqrt(1 + np.count_nonzero(self.differences))
@@ -83,3 +95,9 @@ def decide(design: Design, differences: Differences, rng: np.random.Generator) -
     test = PairedTest(design, rng)
     test.read(differences)
     return test
+
+
+def rests_on(test: PairedTest, otherwise: Differences, rng: np.random.Generator) -> bool:
+    """Whether a test would still be open, or end the other way, on these other differences."""
+    decision = decide(test.design, otherwise, rng).decision
+    return decision is None or (decision == "pass") != (test.decision == "pass")

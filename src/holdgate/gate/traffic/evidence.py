@@ -1,0 +1,171 @@
+"""Feeds the paired test from traffic, and stops for people where it needs them.
+
+Every run takes the test again from its first row, on the answers and labels that are kept. So when the gate is run, and
+in what order labels come, changes nothing.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from holdgate import files
+from holdgate.artifact.outputs import Values
+from holdgate.execute.runner import Runner, Side
+from holdgate.gate.designs import design_for
+from holdgate.gate.traffic.answers import Sameness, Unlabelled
+from holdgate.gate.traffic.sample import Sample
+from holdgate.project.layout import TaskConfig
+from holdgate.results.labels import SKIP, Given, QueuedRow
+from holdgate.stats import assisted
+from holdgate.stats.betting import Differences
+from holdgate.stats.design import Design
+from holdgate.stats.sequential import PairedTest, decide, rests_on
+
+_FEW = 20  # labels that are worth a round trip
+_AHEAD = 400  # observations that may be run to find so many
+
+
+class LabelsWanted(Exception):
+    def __init__(self, rows: list[QueuedRow]) -> None:
+        self.rows = rows
+
+
+class Evidence:
+    """`sides` begins with the candidate. All answer a row in the same run, so none has older replies than another."""
+
+    def __init__(
+        self,
+        task: TaskConfig,
+        runner: Runner,
+        sides: Sequence[Side],
+        sample: Sample,
+        attempt: int,
+        *,
+        given: Mapping[str, Given],
+        asked: Collection[str],
+        max_labels: int | None,
+    ) -> None:
+        self._task, self._sides, self.candidate, self.sample = task, sides, sides[0], sample
+        self._given, self._asked, self._max_labels, grader = given, asked, max_labels, runner.grader
+        judge = grader.judge if sample.block > 1 else None
+        self._grader, self.runner = grader, replace(runner, grader=Unlabelled(**vars(grader) | {"judge": judge}))
+        self._is_same = Sameness(task, grader.is_builtin and not sample.by_votes)
+        self._needs_people = sample.by_votes or task.policy.needs_references
+        self._scores: dict[str, float] = {}
+        design = design_for(task.policy, [], [[0]] * sample.total, attempt, is_builtin=grader.is_builtin)
+        self._design = replace(design, kind="graded" if judge else "binary") if sample.by_votes else design
+        self.reach = assisted.reach(sample.block)  # the test's differences are this much smaller than the true ones
+        self.rows_read = 0  # for the test, from the first
+        self.is_out_of_labels = False
+
+    async def test(self, against: Side, margin: float | None) -> PairedTest:
+        """Raises LabelsWanted."""
+        design = replace(self._design, null=-margin / self.reach if margin else 0.0)
+        for look in design.looks:
+            differences = await self.differences(against, look)
+            test = decide(design, differences, self._rng())
+            is_last = len(differences) < look
+            if is_last:
+                # A limit that was set later may have been chosen by how the labels looked.
+                test.end(differences, was_planned=self._max_labels == self.sample.max_labels)
+            if test.decision and not self._rests_on_blanks(test, against, differences, is_last=is_last):
+                return test
+            if is_last:
+                break
+        return self._as_one_look(design, differences) if test.decision == "pass" else test
+
+    async def differences(self, against: Side, count: int) -> Differences:
+        """Of the first observations, or as many as `max_labels` allows. Raises LabelsWanted."""
+        wanted, affordable = await self._wanted(against, count)
+        if wanted:
+            raise LabelsWanted(await self._with_more(wanted, against, count))
+        self.is_out_of_labels |= affordable < count
+        block, differences = self.sample.block, np.zeros(affordable)
+        differing = self._differing(against, affordable)
+        if self.sample.by_votes:
+            differences[[index // block for index in differing]] = [self._vote(index, against) for index in differing]
+        else:
+            differences[differing] = await self._graded(differing, against)
+        judged = [self._judged(index, against) for index in range(affordable * block)]
+        return assisted.corrected(differences, np.reshape(judged, (affordable, block))) / self.reach
+
+    def label_of(self, index: int, against: Side) -> Values | None:
+        given = self._given.get(self.sample.id_of(index, against.version))
+        return given if isinstance(given, dict) else None
+
+    async def _wanted(self, against: Side, count: int) -> tuple[list[int], int]:
+        """The rows that lack a label among the first observations, and how many of those there are labels for."""
+        rows = range(count * self.sample.block)
+        for side in self._sides:
+            await self.runner.mark(side, rows)
+        self.rows_read, wanted, spent = max(self.rows_read, len(rows)), list[int](), len(self._asked)
+        for index in self._differing(against, count) if self._needs_people else ():
+            identifier = self.sample.id_of(index, against.version)
+            if identifier not in self._asked:
+                if self._max_labels is not None and spent >= self._max_labels:
+                    return wanted, index // self.sample.block
+                spent += 1
+            if identifier not in self._given:
+                wanted.append(index)
+        return wanted, count
+
+    async def _with_more(self, wanted: list[int], against: Side, count: int) -> list[QueuedRow]:
+        """Those of later looks too, which saves round trips. How many tells nothing of what the labels have shown."""
+        goal = max(_FEW, len(self._given) // 2) if len(self._given) == len(self._asked) else 0
+        for look in (each for each in self._design.looks if count < each <= max(_AHEAD, 2 * count)):
+            if len(wanted) >= goal or len(self._asked) + len(wanted) == self._max_labels:
+                break
+            wanted, _ = await self._wanted(against, look)
+        return [self._question(index, against) for index in wanted]
+
+    def _question(self, index: int, against: Side) -> QueuedRow:
+        question = QueuedRow(self.sample.id_of(index, against.version), self.runner.rows[index].to_send())
+        if not self.sample.by_votes:
+            return question
+        answers = [side.marks[index][0].output for side in (self.candidate, against)]
+        return replace(question, answers=answers if self.sample.candidates_side(question.id) == "a" else answers[::-1])
+
+    def _differing(self, against: Side, count: int) -> list[int]:
+        mine, theirs, block = self.candidate.marks, against.marks, self.sample.block
+        return [i for i in range(0, count * block, block) if not self._is_same(mine[i][0].output, theirs[i][0].output)]
+
+    def _vote(self, index: int, against: Side) -> int:
+        vote = self._given[identifier := self.sample.id_of(index, against.version)]
+        return 0 if vote == "tie" else 1 if vote == self.sample.candidates_side(identifier) else -1
+
+    def _judged(self, index: int, against: Side) -> float:
+        lead = self.candidate.marks[index][0].score.value - against.marks[index][0].score.value
+        return float(np.sign(lead))
+
+    async def _graded(self, rows: Sequence[int], against: Side) -> list[float]:
+        """A skipped row is a loss. Left out, the hard rows that a candidate gets wrong would not count."""
+        answers, keys = {}, {}
+        for index in rows:
+            label, row = self.label_of(index, against), self.runner.rows[index]
+            if self._given.get(self.sample.id_of(index, against.version)) != SKIP:
+                outputs = [side.marks[index][0].output for side in (self.candidate, against)]
+                keys[index] = [f"{index} {output!r}" for output in outputs]
+                for key, output in zip(keys[index], outputs, strict=True):
+                    if output is not None and key not in self._scores:
+                        answers[key] = replace(row, expected=label or row.expected).answered(output)
+        scores = await self._grader.score(list(answers.values()), secret=True)
+        self._scores |= {key: score.value for key, score in zip(answers, scores, strict=True)}
+        pairs = ([self._scores.get(key, 0.0) for key in keys[index]] if index in keys else [0, 1] for index in rows)
+        return [mine - theirs for mine, theirs in pairs]
+
+    def _rests_on_blanks(self, test: PairedTest, against: Side, differences: Differences, *, is_last: bool) -> bool:
+        """Whether it would end otherwise had the loser's blanks been right. More rows then show whose they are."""
+        has_passed = test.decision == "pass"
+        loser, winner = (against, self.candidate) if has_passed else (self.candidate, against)
+        rows = range(0, len(differences) * self.sample.block, self.sample.block)
+        excused = [loser.marks[i][0].reply.is_blank and not winner.marks[i][0].reply.is_blank for i in rows]
+        otherwise = np.clip(differences - np.array(excused) * (1 if has_passed else -1) / self.reach, -1, 1)
+        return any(excused) and (is_last or rests_on(test, otherwise, self._rng()))
+
+    def _as_one_look(self, design: Design, differences: Differences) -> PairedTest:
+        """So that no stretch of the run carries a pass alone."""
+        return decide(replace(design, total=len(differences), stop_early=False), differences, self._rng())
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(int(files.digest_of([self.sample.seed, "rounding"]), 16))
