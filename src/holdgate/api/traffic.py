@@ -7,6 +7,7 @@ from holdgate.artifact.version import Version
 from holdgate.errors import InputError
 from holdgate.execute.session import Session
 from holdgate.execute.written import as_written
+from holdgate.gate.gate import Gate
 from holdgate.gate.traffic.gate import TrafficGate
 from holdgate.gate.traffic.requests import Source
 from holdgate.gate.traffic.sample import Sample
@@ -25,6 +26,18 @@ def resume(task: TaskConfig, session: Session) -> Gated:
     if (found := queue(task)).state in ("empty", "stale"):
         raise InputError(found.reason)
     return TrafficGate(task, Sample.of(waits_of(task, task.history())[0]).version, session).so_far()
+
+
+def gate_proposal(
+    task: TaskConfig, candidate: Version, written: Version | None, session: Session, *, on_traffic: bool
+) -> Gated:
+    """An attempt on traffic that someone has begun, on any machine, speaks for a pull request with its candidate."""
+    gate = TrafficGate(task, candidate, session)
+    if gate.has_begun:
+        return gate.so_far()
+    if on_traffic or not task.has_rows:
+        return gate.on(True, written=written)
+    return Gate(task, candidate, session).decide(written)
 
 
 def _meant(task: TaskConfig, session: Session) -> Version:

@@ -39,10 +39,11 @@ def preview(project: Project, change: Change, out: Path) -> Previewed:
             continue
         task = _OnThisMachine(project.root, config.name, project.progress)
         has_key, is_edit = _has_model_key(config), change.edits_prompt(config)
-        if not (has_key or is_edit):
+        if not ((has_key and config.has_rows) or is_edit):
             continue  # new training rows, with no key to compile on them
         candidate = task.compile(optimizer="none" if is_edit else None).candidate
-        result = replace(task.gate(candidate, preview=True) if has_key else task.check(candidate), changed_rows=[])
+        judged = task.gate(candidate, preview=True) if has_key and config.has_rows else task.check(candidate)
+        result = replace(judged, changed_rows=[])
         files.write(out / SUMMARY.format(task.name), json.dumps(result.to_dict()).encode())
         shutil.copyfile(candidate, out / CANDIDATE.format(task.name))
         github.add_to_job_summary(section(result))

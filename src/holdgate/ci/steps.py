@@ -13,7 +13,7 @@ from holdgate.ci import github
 from holdgate.ci.changes import Change
 from holdgate.ci.github import GitHub, Json
 from holdgate.ci.preview import CANDIDATE, SUMMARY
-from holdgate.ci.wording import ASK, section
+from holdgate.ci.wording import ASK, ASK_ON_TRAFFIC, section
 from holdgate.errors import HoldgateError, InputError, NotPassedError
 from holdgate.execute.kinds import kind_of
 from holdgate.execute.written import as_proposed, load_candidate
@@ -28,7 +28,7 @@ from holdgate.results.ci import CommitState, Told
 from holdgate.store.folder import Folder
 from holdgate.store.git import git
 
-_STATES: dict[str, CommitState] = {"pass": "success", "invalid": "error"}
+_STATES: dict[str, CommitState] = {"pass": "success", "invalid": "error", "waiting": "pending"}
 _NOT_ASKED = Told("success", "That comment is not a maintainer asking for the gate.")
 
 
@@ -60,11 +60,13 @@ class Steps:
         if not self._is_asked():
             return _NOT_ASKED
         pull, results = self._github.pull(self._event["issue"]["number"]), []
+        on_traffic = self._event["comment"]["body"].strip() == ASK_ON_TRAFFIC
         with self._telling_errors(pull):
             self._refuse_folder_store()
             change, commit = self._checked_change(pull), pull["head"]["sha"]
             for task, candidate in self._candidates(change, self._github.handed_on(commit)):
-                results.append(self._api.task(task.name).propose(candidate, commit, self._written_in(change, task)))
+                written = self._written_in(change, task)
+                results.append(self._api.task(task.name).propose(candidate, commit, written, traffic=on_traffic))
             if not results:
                 raise InputError("This pull request has no candidate to judge.")
         return self._tell_verdicts(pull, results)
@@ -111,7 +113,7 @@ class Steps:
 
     def _is_asked(self) -> bool:
         comment = self._event["comment"]
-        return comment["body"].strip() == ASK and self._github.may_write(comment["user"]["login"])
+        return comment["body"].strip() in (ASK, ASK_ON_TRAFFIC) and self._github.may_write(comment["user"]["login"])
 
     def _publish(self, pull: Json) -> list[Told]:
         candidates = {task.name: proposed(task.history(), pull["head"]["sha"]) for task in self._project.tasks()}
@@ -197,7 +199,7 @@ class Steps:
         return replace(result, task=task.name, source="checks" if was_checked_only else "preview", diff=diff)
 
     def _tell_verdicts(self, pull: Json, results: list[Gated]) -> Told:
-        worst = next((each for each in results if not each.passed), results[0])
+        worst = min(results, key=lambda each: (each.passed, each.verdict == "waiting"))
         return self._tell(pull, _STATES.get(worst.verdict, "failure"), worst.reason, results)
 
     def _tell(self, pull: Json, status: CommitState, description: str, results: list[Gated]) -> Told:

@@ -31,7 +31,8 @@ class Gate:
 
     def check(self) -> Gated:
         """The free checks alone."""
-        passing = Verdict("hold", "The free checks pass. With no model key here, nothing was graded.")
+        lacking = "no model key here" if self._task.has_rows else "no labelled row"
+        passing = Verdict("hold", f"The free checks pass. With {lacking}, nothing was graded.")
         return self._result(free_checks(self._task, self._candidate, self._control) or passing, "checks")
 
     def preview(self) -> Gated:

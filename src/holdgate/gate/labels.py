@@ -33,6 +33,9 @@ class Label:
         place = self.output if self.path in ((), (TOOL,)) else ".".join(self.path[1:])
         return f"{place[:200]}: {self.value[:80]}"
 
+    def is_among(self, names: Sequence[str]) -> bool:
+        return self.value in names or self.name in names
+
 
 class Labels:
     def __init__(self, pairing: Pairing, against: Side) -> None:
@@ -41,7 +44,7 @@ class Labels:
 
     async def lost(self, alpha: float, waived: Sequence[str]) -> list[str]:
         """The labels whose recall is under half the control's, and lower beyond chance."""
-        guarded = [each for each in self._labels if each.observations and not {each.value, each.name} & set(waived)]
+        guarded = [each for each in self._labels if each.observations and not each.is_among(waived)]
         while rows := [index for label in guarded for members in self._next_to_read(label) for index in members]:
             for side in self._sides.values():
                 await self._pairing.runner.mark(side, dict.fromkeys(rows))

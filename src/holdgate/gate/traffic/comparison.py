@@ -7,7 +7,7 @@ from dataclasses import replace
 from holdgate.errors import UnavailableError
 from holdgate.execute.runner import Side
 from holdgate.gate.breakdown import usage_of
-from holdgate.gate.comparison import broken, coarse, reason_for
+from holdgate.gate.comparison import broken, coarse, reason_for, short_of
 from holdgate.gate.rivals import Rivals
 from holdgate.gate.traffic.evidence import Evidence
 from holdgate.gate.traffic.fading import faded
@@ -51,28 +51,24 @@ class TrafficComparison:
         if passed.interval and passed.interval[0] >= least:
             return passed
         differences = await evidence.differences(self._control, evidence.sample.total)
-        gain = evidence.reach * float(differences.mean())
+        gain = float(differences.mean())
         if len(differences) < evidence.sample.total:
             short = broken(passed, OUT_OF_LABELS, "`--max-labels` leaves too few labels to show `min_gain`")
             return replace(short, verdict="hold")
-        if gain < least - _ROUNDING:
-            short = broken(passed, "min_gain", f"over all rows it gains less than `min_gain`, {100 * least:g} points")
-            return replace(short, verdict="hold", delta=gain)
-        return passed
+        return short_of(passed, least, gain) if gain < least - _ROUNDING else passed
 
     def _describe(self, test: PairedTest, against: Side, margin: float | None) -> Verdict:
         assert test.decision
-        evidence, seen, reach = self._evidence, len(test.differences), self._evidence.reach
-        low, high = (max(-1.0, min(1.0, reach * end)) for end in test.interval())
+        evidence, seen = self._evidence, len(test.differences)
         verdict = Verdict(
             verdict=test.decision,
             reason=reason_for(test.decision, against.name, margin),
             margin=margin,
-            delta=max(-1.0, min(1.0, reach * float(test.differences.mean()))),
-            interval=(low, high),
+            delta=max(-1.0, min(1.0, float(test.differences.mean()))),
+            interval=test.interval(),
             confidence=test.design.confidence,
             observations=seen,
-            path=[(look, reach * float(test.differences[:look].mean())) for look in test.design.looks if look <= seen],
+            path=[(look, float(test.differences[:look].mean())) for look in test.design.looks if look <= seen],
             **usage_of({"candidate": self._candidate, "control": against}, range(seen * evidence.sample.block)),
         )
         if test.decision == "hold" and evidence.is_out_of_labels:
@@ -91,6 +87,6 @@ class TrafficComparison:
             )
 
 
-def shown(verdict: Verdict) -> Verdict:
+def shown(verdict: Verdict, heaviest: float = 1.0) -> Verdict:
     """As much as may be told of it."""
-    return verdict if verdict.passed or verdict.delta is None else coarse(verdict)
+    return verdict if verdict.passed or verdict.delta is None else coarse(verdict, heaviest)

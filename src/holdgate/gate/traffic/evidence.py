@@ -15,11 +15,12 @@ from holdgate.execute.runner import Runner, Side
 from holdgate.gate.designs import design_for
 from holdgate.gate.traffic.answers import Sameness, Unlabelled
 from holdgate.gate.traffic.sample import Sample
+from holdgate.labels.weights import Weighing
 from holdgate.project.layout import TaskConfig
 from holdgate.results.labels import SKIP, Given, QueuedRow
 from holdgate.stats import assisted
 from holdgate.stats.betting import Differences
-from holdgate.stats.design import Design
+from holdgate.stats.design import Design, Kind
 from holdgate.stats.sequential import PairedTest, decide, rests_on
 
 _FEW = 20  # labels that are worth a round trip
@@ -42,6 +43,7 @@ class Evidence:
         sample: Sample,
         attempt: int,
         *,
+        weighing: Weighing,
         given: Mapping[str, Given],
         asked: Collection[str],
         max_labels: int | None,
@@ -49,19 +51,20 @@ class Evidence:
         self._task, self._sides, self.candidate, self.sample = task, sides, sides[0], sample
         self._given, self._asked, self._max_labels, grader = given, asked, max_labels, runner.grader
         judge = grader.judge if sample.block > 1 else None
-        self._grader, self.runner = grader, replace(runner, grader=Unlabelled(**vars(grader) | {"judge": judge}))
+        self._grader, self.runner = grader, replace(runner, grader=Unlabelled(**vars(replace(grader, judge=judge))))
         self._is_same = Sameness(task, grader.is_builtin and not sample.by_votes)
         self._needs_people = sample.by_votes or task.policy.needs_references
-        self._scores: dict[str, float] = {}
-        design = design_for(task.policy, [], [[0]] * sample.total, attempt, is_builtin=grader.is_builtin)
-        self._design = replace(design, kind="graded" if judge else "binary") if sample.by_votes else design
-        self.reach = assisted.reach(sample.block)  # the test's differences are this much smaller than the true ones
+        self._scores: dict[tuple[int, str], float] = {}  # by row and answer
+        self._weighing, heaviest = weighing, weighing.heaviest * assisted.reach(sample.block)
+        design = design_for(task.policy, [], [], attempt, is_builtin=grader.is_builtin)
+        kind: Kind = "graded" if judge or task.policy.weights else "binary" if sample.by_votes else design.kind
+        self.design = replace(design, total=sample.total, kind=kind, heaviest=heaviest)
         self.rows_read = 0  # for the test, from the first
         self.is_out_of_labels = False
 
     async def test(self, against: Side, margin: float | None) -> PairedTest:
         """Raises LabelsWanted."""
-        design = replace(self._design, null=-margin / self.reach if margin else 0.0)
+        design = replace(self.design, null=-margin if margin else 0.0)
         for look in design.looks:
             differences = await self.differences(against, look)
             test = decide(design, differences, self._rng())
@@ -88,7 +91,7 @@ class Evidence:
         else:
             differences[differing] = await self._graded(differing, against)
         judged = [self._judged(index, against) for index in range(affordable * block)]
-        return assisted.corrected(differences, np.reshape(judged, (affordable, block))) / self.reach
+        return assisted.corrected(differences, np.reshape(judged, (affordable, block)))
 
     def label_of(self, index: int, against: Side) -> Values | None:
         given = self._given.get(self.sample.id_of(index, against.version))
@@ -113,7 +116,7 @@ class Evidence:
     async def _with_more(self, wanted: list[int], against: Side, count: int) -> list[QueuedRow]:
         """Those of later looks too, which saves round trips. How many tells nothing of what the labels have shown."""
         goal = max(_FEW, len(self._given) // 2) if len(self._given) == len(self._asked) else 0
-        for look in (each for each in self._design.looks if count < each <= max(_AHEAD, 2 * count)):
+        for look in (each for each in self.design.looks if count < each <= max(_AHEAD, 2 * count)):
             if len(wanted) >= goal or len(self._asked) + len(wanted) == self._max_labels:
                 break
             wanted, _ = await self._wanted(against, look)
@@ -140,19 +143,25 @@ class Evidence:
 
     async def _graded(self, rows: Sequence[int], against: Side) -> list[float]:
         """A skipped row is a loss. Left out, the hard rows that a candidate gets wrong would not count."""
-        answers, keys = {}, {}
-        for index in rows:
-            label, row = self.label_of(index, against), self.runner.rows[index]
-            if self._given.get(self.sample.id_of(index, against.version)) != SKIP:
-                outputs = [side.marks[index][0].output for side in (self.candidate, against)]
-                keys[index] = [f"{index} {output!r}" for output in outputs]
-                for key, output in zip(keys[index], outputs, strict=True):
-                    if output is not None and key not in self._scores:
-                        answers[key] = replace(row, expected=label or row.expected).answered(output)
-        scores = await self._grader.score(list(answers.values()), secret=True)
-        self._scores |= {key: score.value for key, score in zip(answers, scores, strict=True)}
-        pairs = ([self._scores.get(key, 0.0) for key in keys[index]] if index in keys else [0, 1] for index in rows)
-        return [mine - theirs for mine, theirs in pairs]
+        sides = self.candidate, against
+        labelled = {
+            index: replace(
+                self.runner.rows[index], expected=self.label_of(index, against) or self.runner.rows[index].expected
+            )
+            for index in rows
+            if self._given.get(self.sample.id_of(index, against.version)) != SKIP
+        }
+        outputs = {(i, repr(mark.output)): mark.output for i in labelled for side in sides for mark in side.marks[i]}
+        new = {key: output for key, output in outputs.items() if output is not None and key not in self._scores}
+        answers = [labelled[index].answered(output) for (index, _), output in new.items()]
+        scores = await self._grader.score(answers, secret=True)
+        self._scores |= {key: score.value for key, score in zip(new, scores, strict=True)}
+
+        def difference(index: int) -> float:
+            mine, theirs = (self._scores.get((index, repr(side.marks[index][0].output)), 0.0) for side in sides)
+            return (mine - theirs) * self._weighing.of(labelled[index])
+
+        return [difference(index) if index in labelled else -self._weighing.heaviest for index in rows]
 
     def _rests_on_blanks(self, test: PairedTest, against: Side, differences: Differences, *, is_last: bool) -> bool:
         """Whether it would end otherwise had the loser's blanks been right. More rows then show whose they are."""
@@ -160,7 +169,7 @@ class Evidence:
         loser, winner = (against, self.candidate) if has_passed else (self.candidate, against)
         rows = range(0, len(differences) * self.sample.block, self.sample.block)
         excused = [loser.marks[i][0].reply.is_blank and not winner.marks[i][0].reply.is_blank for i in rows]
-        otherwise = np.clip(differences - np.array(excused) * (1 if has_passed else -1) / self.reach, -1, 1)
+        otherwise = differences - np.array(excused) * (1 if has_passed else -1) * self._weighing.heaviest
         return any(excused) and (is_last or rests_on(test, otherwise, self._rng()))
 
     def _as_one_look(self, design: Design, differences: Differences) -> PairedTest:

@@ -61,11 +61,7 @@ async def faded(evidence: Evidence, against: Side, alpha: float, waived: Sequenc
     """While a rare label is in doubt, more rows are run. That takes calls, and nobody's time."""
     count, total = evidence.rows_read, len(evidence.runner.rows)
     while True:
-        tallies = [
-            each
-            for each in _tallies(evidence, against, count)
-            if {each.label.value, each.label.name}.isdisjoint(waived)
-        ]
+        tallies = [each for each in _tallies(evidence, against, count) if not each.label.is_among(waived)]
         lost = [each.label.name for each in tallies if each.is_lost(alpha / len(tallies))]
         if lost or count >= total or all(each.lead >= CLEAR_LEAD or each.dropped.is_mistaken for each in tallies):
             return lost
@@ -76,7 +72,7 @@ async def faded(evidence: Evidence, against: Side, alpha: float, waived: Sequenc
 
 def _tallies(evidence: Evidence, against: Side, count: int) -> list[_Tally]:
     outputs = against.version.outputs
-    tallies = {
+    tallies: dict[Key, _Tally] = {
         (name, (), value): _Tally(Label(name, value, [])) for name, each in outputs.items() for value in each.values
     }
     values = defaultdict(set)  # that the other side gives in each place

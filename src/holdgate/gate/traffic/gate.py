@@ -125,6 +125,14 @@ class TrafficGate(Gate):
         return self._finish(evaluator, run, *wait_for(begin()))
 
     def _set_up(self) -> tuple[Evaluator, Run]:
+        policy = self._task.policy
+        if policy.weights == "balanced":
+            raise InputError(
+                "`weights: balanced` needs each label's share of the traffic, which only labelling all of it would "
+                "tell. Give the labels weights by name, such as {fraud: 5}, or gate on the held-out rows."
+            )
+        if policy.weights and (policy.uses_judge or not policy.needs_references):
+            raise InputError("`weights` go by label, and on traffic this metric gets none. Gate on the held-out rows.")
         self._history.signer_for(TrafficAttempt)
         self._heldout.refuse_overlap(self._task.visible_rows())
         evaluator = Evaluator(self._task, self._history, self._heldout.grader, self._session, secret=True)
@@ -153,7 +161,7 @@ class TrafficGate(Gate):
     async def _is_by_votes(self, run: Run, runner: Runner) -> bool:
         """Free text is told by the task's own answers or, if it has none, by the served version's."""
         task, pilot = self._task, range(min(_PILOT, len(runner.rows)))
-        has_text = any(output.type == "text" for output in task.outputs.values())
+        has_text = not task.policy.weights and any(output.type == "text" for output in task.outputs.values())
         if task.policy.uses_judge or not (has_text and runner.grader.is_builtin and task.policy.needs_references):
             return task.policy.uses_judge
         if rows := task.visible_rows():

@@ -111,5 +111,6 @@ def _hash(cells: Values, inputs: Sequence[str]) -> bytes:
 
 
 def _demos(version: Version) -> list[Row]:
-    demos = (demo for text in version.texts.values() for demo in text.demos if demo.keys() >= set(version.inputs))
+    shown = (demo for text in version.texts.values() for demo in (*text.demos, *(text.bank.rows if text.bank else ())))
+    demos = (demo for demo in shown if demo.keys() >= set(version.inputs))
     return [Row("a demo", {name: demo[name] for name in version.inputs}, {}, {}) for demo in demos]

@@ -17,6 +17,7 @@ from holdgate.gate.traffic.requests import key_of
 from holdgate.gate.traffic.sample import Sample
 from holdgate.heldout.cases import HeldOut
 from holdgate.heldout.queue import Journal, Wait
+from holdgate.labels.weights import Weighing
 from holdgate.results.labels import SKIP, QueuedRow
 from holdgate.results.verdict import Verdict
 from holdgate.store.events import Round, TrafficAttempt
@@ -48,6 +49,7 @@ class Run:
         self._rivals = Rivals.of(self._task, history, evaluator, self.candidate, self.control)
         self.sides = [self.candidate, self.control, *self._rivals.sides]
         self._guards = guards_for(self._task.policy.gate, heldout.rows, self.candidate.endpoint.price, strict=True)
+        self._weighing = Weighing(self._task.policy.weights, self._task.outputs, heldout.rows)
 
     async def compare(self, runner: Runner, wait: Wait, sample: Sample, max_labels: int | None) -> Verdict:
         since, journal, kept = len(self._history.events), wait.take(), 0
@@ -64,6 +66,7 @@ class Run:
             self.sides,
             sample,
             wait.attempt.attempt,
+            weighing=self._weighing,
             given=journal.final,
             asked=wait.questions.keys(),
             max_labels=limit,
@@ -91,7 +94,7 @@ class Run:
             labels_wanted=verdict.labels_wanted or 0,
         )
         self._record(entry, since)
-        return self._with_counts(verdict, journal, max(kept, evidence.rows_read))
+        return self._with_counts(shown(verdict, evidence.design.heaviest), journal, max(kept, evidence.rows_read))
 
     async def guarded(self, verdict: Verdict) -> Verdict:
         """A pass, held to the guards. They run on the held-out rows or, where there are none, on the traffic read."""
@@ -125,7 +128,7 @@ class Run:
     def _with_counts(self, verdict: Verdict, journal: Journal, rows: int) -> Verdict:
         if verdict.verdict == "waiting":
             return verdict
-        verdict = replace(shown(verdict), rows_used=rows, labels_used=len(journal.final), labels_wanted=0)
+        verdict = replace(verdict, rows_used=rows, labels_used=len(journal.final), labels_wanted=0)
         if skipped := list(journal.final.values()).count(SKIP):
             return replace(verdict, reason=f"{verdict.reason} {skipped:,} skipped rows counted against it.")
         return verdict
