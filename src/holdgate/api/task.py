@@ -12,6 +12,7 @@ from holdgate.client.follower import read_once
 from holdgate.client.outcomes import Kind
 from holdgate.client.prompt import Prompt
 from holdgate.data.table import Table
+from holdgate.errors import InputError
 from holdgate.progress import Progress
 from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.results.changes import Compiled, Gated, Published, Pulled, Ran
@@ -107,26 +108,52 @@ class Task:
         with self._session(is_long=False) as (task, session):
             return Gate(task, resolve(task, candidate, self.progress), session).check()
 
-    def gate(self, candidate: Candidate = None, *, preview: bool = False) -> Gated:
-        """Judge a candidate against the served version: on held-out rows, or with `preview` on dev rows, for free."""
-        from holdgate.api.versions import resolve
-        from holdgate.gate.gate import Gate
+    def gate(
+        self,
+        candidate: Candidate = None,
+        *,
+        preview: bool = False,
+        traffic: Table | Literal[True] | None = None,
+        max_labels: int | None = None,
+    ) -> Gated:
+        """Judge a candidate against the served version: on held-out rows, or with `preview` on dev rows, for free.
 
-        with self._session() as (task, session):
-            gate = Gate(task, resolve(task, candidate, self.progress), session)
-            return gate.preview() if preview else gate.decide()
-
-    def propose(self, candidate: Candidate, commit: str, written: Version | None = None) -> Gated:
-        """Gate a pull request's candidate, and keep a pass as what merging `commit` publishes.
-
-        `written` is what that commit's prompt.yaml describes.
+        Or on `traffic`: unlabelled rows, or True for the recorded requests. The verdict `waiting` asks for labels.
         """
         from holdgate.api.versions import resolve
         from holdgate.gate.gate import Gate
+
+        if (preview and traffic is not None) or (traffic is None and max_labels is not None):
+            raise InputError("--max-labels goes with --traffic, and --preview does not.")
+        with self._session() as (task, session):
+            if traffic is not None:
+                from holdgate.api.traffic import gate as on_traffic
+
+                return on_traffic(task, candidate, traffic, max_labels, session)
+            gate = Gate(task, resolve(task, candidate, self.progress), session)
+            return gate.preview() if preview else gate.decide()
+
+    def resume(self) -> Gated:
+        """Go on with the gate that waits for labels, on the traffic and the candidate that it began with."""
+        from holdgate.api.traffic import resume
+
+        with self._session() as (task, session):
+            return resume(task, session)
+
+    def propose(
+        self, candidate: Candidate, commit: str, written: Version | None = None, *, traffic: bool = False
+    ) -> Gated:
+        """Gate a pull request's candidate, and keep a pass as what merging `commit` publishes.
+
+        `written` is what that commit's prompt.yaml describes. With `traffic`, it is gated on the recorded requests.
+        """
+        from holdgate.api.traffic import gate_proposal
+        from holdgate.api.versions import resolve
         from holdgate.publish.passes import propose
 
         with self._session() as (task, session):
-            result = Gate(task, version := resolve(task, candidate, self.progress), session).decide(written)
+            version = resolve(task, candidate, self.progress)
+            result = gate_proposal(task, version, written, session, on_traffic=traffic)
             if result.passed:
                 propose(task.history(), version, commit)
             return result

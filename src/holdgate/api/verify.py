@@ -1,7 +1,7 @@
 """`verify`: every signature, link, version and lock, and the grounds of each promotion."""
 
 from holdgate.errors import IntegrityError
-from holdgate.heldout.cases import HeldOut
+from holdgate.heldout.cases import NO_ROWS, HeldOut
 from holdgate.project.layout import TaskConfig
 from holdgate.results.inspection import TaskVerified
 from holdgate.store.events import Decision, Promotion, Publication, Serving
@@ -20,7 +20,7 @@ def verify(task: TaskConfig) -> TaskVerified:
             raise IntegrityError(f"Version {event.version} of {task.name} was promoted without a pass.")
         if isinstance(event, Serving):
             control = event.digest
-    is_due_rows = task.has_rows or any(isinstance(event, Decision) for event in history.events)
+    is_due_rows = task.has_rows or any(each.verdict.digests["heldout"] != NO_ROWS for each in history.all(Decision))
     if is_due_rows and not (heldout := HeldOut.locked(task)).is_sealed:
         heldout.check_images()
     return TaskVerified(task.name, len(history.events), len(history.state.versions))

@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     root = _Parser(
         prog="holdgate",
         description="Improve prompts automatically, and ship only what is really better.",
-        epilog="Exit codes: 0 done or pass; 1 hold or reject; 2 bad input or integrity; 3 could not decide.",
+        epilog="Exit codes: 0 done or pass; 1 hold, reject or waiting; 2 bad input or integrity; 3 could not decide.",
         allow_abbrev=False,
     )
     root.add_argument("--version", action=_ShowVersion, nargs=0, help="print holdgate's version")
@@ -108,6 +108,15 @@ def parser() -> argparse.ArgumentParser:
         )
 
     gate.add_argument("--preview", action="store_true", help="use dev rows, and spend no attempt")
+    gate.add_argument(
+        "--traffic",
+        type=Path,
+        nargs="?",
+        const=True,
+        metavar="FILE",
+        help="use unlabelled inputs, by default the recorded requests, and ask for labels only where the two differ",
+    )
+    gate.add_argument("--max-labels", type=int, metavar="N", help="with --traffic: the most to ask for in all")
     promote.add_argument("--override", action="store_true", help="publish without a pass; marked in the log for good")
     promote.add_argument("--reason", help="why, for an override")
 

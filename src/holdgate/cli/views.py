@@ -12,7 +12,7 @@ from holdgate.report.tradeoff import Tradeoff
 from holdgate.results import changes, ci, inspection, live, setup
 from holdgate.results.base import Result
 
-_VERDICT_CODES = {"pass": 0, "hold": 1, "reject": 1, "invalid": 3}
+_VERDICT_CODES = {"pass": 0, "hold": 1, "reject": 1, "waiting": 1, "invalid": 3}
 _SOURCES = {
     "stored": "this is the stored verdict for the same candidate, control, data and policy",
     "preview": "a preview on dev rows, which flatter a candidate that was compiled on them; it cannot be promoted",
@@ -278,6 +278,10 @@ def _detail(entry: Mapping[str, Any]) -> str:
     match entry["kind"]:
         case "attempt":
             return f"attempt {entry['attempt']}, candidate {entry['digests']['candidate'][:12]}"
+        case "traffic-attempt":
+            return f"attempt {entry['attempt']} on traffic, candidate {entry['digests']['candidate'][:12]}"
+        case "round":
+            return f"{entry['labels_used']} labels read, {entry['labels_wanted']} wanted"
         case "watch":
             return f"{sum(count for count, _ in entry['periods'].values()):g} outcomes since entry {entry['subject']}"
         case "cycle":

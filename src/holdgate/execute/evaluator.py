@@ -89,12 +89,12 @@ class Evaluator:
             gateway = await stack.enter_async_context(open_gateway(self.endpoints, caching, self.budget, advance))
             if self._judge:
                 grader = replace(grader, judge=shown(self._judge.on(gateway), rows))
-                self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files)
+                self.judge_report = await examine(task, self._judge.on(gateway), self._grader_files, rows)
             executors, lines = {}, {side: Line(gateway, side.endpoint, side.name) for side in sides}
             relatives = Relatives(lambda: [*rows, *task.visible_rows()])
             for side in sides:
                 has_new_code = side.name == CANDIDATE and side.version.code
-                trial = [row.to_send() for row in task.rows("dev")] if has_new_code else []
+                trial = [row.to_send() for row in task.rows_if_any("dev")] if has_new_code else []
                 means = Means(side.endpoint, lines[side].complete, crew, self.secret, trial, relatives)
                 executors[side] = await stack.enter_async_context(executor_for(side.version, means))
             yield Runner(rows, executors, lines, grader, samples, self.secret)
@@ -126,7 +126,7 @@ async def _checked_grader(task: TaskConfig, code: Mapping[str, bytes], crew: Cre
     """A grader that has shown, on dev rows, that it gives every part that policy names."""
     async with start_grader(task, code, crew) as grader:
         if wanted := {floor.part for floor in task.policy.gate.floors if floor.part}:
-            answers = [replace(row.answered(row.expected), judged=(1, "")) for row in task.rows("dev")[:50]]
+            answers = [replace(row.answered(row.expected), judged=(1, "")) for row in task.rows_if_any("dev")[:50]]
             given = {part for score in await grader.score(answers, secret=False) for part in score.parts}
             if unknown := sorted(wanted - given):
                 raise InputError(

@@ -70,10 +70,12 @@ def gate_judge(task: TaskConfig, grader_files: dict[str, bytes], endpoints: Endp
     return JudgeSetup.read(task, task.cases_file.with_name(JUDGE_FILE), grader_files.get(JUDGE_FILE), endpoints)
 
 
-async def examine(task: TaskConfig, judge: Judge, grader_files: dict[str, bytes]) -> dict[str, float | None]:
+async def examine(
+    task: TaskConfig, judge: Judge, grader_files: dict[str, bytes], graded: Sequence[Row] = ()
+) -> dict[str, float | None]:
     """Run the controls on dev rows and, if there are labelled answers, measure the judge against them."""
-    samples = [row.answered(row.expected) for row in task.rows("dev")[:_CONTROL_ROWS]]
-    controls = await shown(judge, task.rows("dev")).check(samples)
+    tried = (task.rows_if_any("dev") or graded)[:_CONTROL_ROWS]  # `graded` is all that a task with no rows has
+    controls = await shown(judge, tried).check([row.answered(row.expected) for row in tried])
     report: dict[str, float | None] = {"worst_control": max(controls.values())}
     if JUDGE_LABELS in grader_files:
         path, columns = task.cases_file.with_name(JUDGE_LABELS), [*task.policy.inputs, *task.outputs, "score"]

@@ -23,6 +23,19 @@ def breakdown(
     sides: Mapping[str, Side], rows: Sequence[Row], seen: Sequence[int], policy: GatePolicy, *, secret: bool
 ) -> dict[str, Any]:
     marks = {name: side.marks_on(seen) for name, side in sides.items()}
+    return usage_of(sides, seen) | {
+        "slices": _parts(marks, len(seen))
+        | _by_path(sides, rows, seen, secret)
+        | {
+            label: {"rows": len(members)} | {name: _score(side, members) for name, side in sides.items()}
+            for label, members in _slices(rows, seen, policy).items()
+        },
+    }
+
+
+def usage_of(sides: Mapping[str, Side], seen: Sequence[int]) -> dict[str, Any]:
+    """The figures that need no label."""
+    marks = {name: side.marks_on(seen) for name, side in sides.items()}
     tokens = {
         name: (fmean(mark.reply.input_tokens for mark in each), fmean(mark.reply.output_tokens for mark in each))
         for name, each in marks.items()
@@ -33,12 +46,6 @@ def breakdown(
         },
         "tokens_a_row": {name: sum(each) for name, each in tokens.items()},
         "cost_a_row": {name: _cost(sides[name], each) for name, each in marks.items()},
-        "slices": _parts(marks, len(seen))
-        | _by_path(sides, rows, seen, secret)
-        | {
-            label: {"rows": len(members)} | {name: _score(side, members) for name, side in sides.items()}
-            for label, members in _slices(rows, seen, policy).items()
-        },
     }
 
 

@@ -99,19 +99,17 @@ class Comparison:
     ) -> Verdict:
         pairing, policy = self._pairing_within(passed.margin), self._policy
 
-        def broken(rule: str, how: str) -> Verdict:
-            return replace(passed, verdict="reject", reason=f"It passed the test, but {how}.", rules=[rule])
-
         for guard in guards:
             await self._runner.mark(self._candidate, guard.rows)
             if not guard.holds(self._candidate.marks_on(guard.rows)):
-                return broken(guard.name, f"breaks the guard `{guard.name}`: {guard.breach}")
+                return broken(passed, guard.name, f"breaks the guard `{guard.name}`: {guard.breach}")
         passed = replace(passed, gain_over_rows=await self._gain_over_rows(test))
         if passed.gain_over_rows is not None and passed.gain_over_rows < test.design.null - _ROUNDING:
-            return broken("rows", "only with each group of rows counted once: over single rows it is worse")
+            return broken(passed, "rows", "only with each group of rows counted once: over single rows it is worse")
         for side in (self._control, *rivals):
             if lost := await Labels(pairing, side).lost(policy.alpha, policy.waive_labels):
                 return broken(
+                    passed,
                     "labels",
                     f"it finds under half as many as {side.name} of the label {'; '.join(lost)}. "
                     "To accept that, list the label under `gate.waive_labels`",
@@ -120,8 +118,7 @@ class Comparison:
             # On all rows, since the gain at an early pass is biased upwards.
             gain = float((await pairing.differences(self._control, pairing.observations)).mean())
             if gain < policy.min_gain - _ROUNDING:
-                short = broken("min_gain", f"over all rows it gains less than `min_gain`, {_points(policy.min_gain)}")
-                return replace(short, verdict="hold", delta=gain)
+                return short_of(passed, policy.min_gain, gain)
         for rival in rivals:
             if (against_rival := await pairing.test(rival)).decision != "pass":
                 return self._describe(against_rival, rival)
@@ -169,7 +166,7 @@ class Comparison:
         seen = self._pairing.observations[: len(test.differences)]
         rows, sides = list(chain.from_iterable(seen)), {"candidate": self._candidate, "control": against}
         margin = -test.design.null or None
-        reason = _reason(test.decision, against.name, margin)
+        reason = reason_for(test.decision, against.name, margin)
         if all(mark.failure for side in sides.values() for mark in side.marks_on(rows)):
             reason += " Neither prompt gave one usable reply, so first try `holdgate doctor`."
         mean_of, (low, high) = self._pairing.mean_of, test.interval()
@@ -201,6 +198,15 @@ class Comparison:
         return replace(hold, reason=f"{hold.reason} {hint}", more_rows=more_rows)
 
 
+def broken(passed: Verdict, rule: str, how: str) -> Verdict:
+    return replace(passed, verdict="reject", reason=f"It passed the test, but {how}.", rules=[rule])
+
+
+def short_of(passed: Verdict, min_gain: float, gain: float) -> Verdict:
+    short = broken(passed, "min_gain", f"over all rows it gains less than `min_gain`, {_points(min_gain)}")
+    return replace(short, verdict="hold", delta=gain)
+
+
 def coarse(verdict: Verdict, heaviest: float = 1.0) -> Verdict:
     """Rounded to two or three times the figures' own noise, so that nobody can tune a candidate on a non-pass."""
     assert verdict.delta is not None and verdict.interval
@@ -222,7 +228,7 @@ def coarse(verdict: Verdict, heaviest: float = 1.0) -> Verdict:
     )
 
 
-def _reason(decision: str, other: str, margin: float | None) -> str:
+def reason_for(decision: str, other: str, margin: float | None) -> str:
     if margin:
         return {
             "pass": f"The candidate is no worse than {other}, to within {_points(margin)}.",

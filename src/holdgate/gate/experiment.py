@@ -68,7 +68,7 @@ class Experiment:
             try:
                 verdict = await self._compare(runner, attempt)
             except (UnavailableError, ScorerError) as error:
-                verdict = _invalid(error, secret=runner.secret)
+                verdict = invalid(error, secret=runner.secret)
         return replace(verdict, scorer=runner.grader.scorer, judge=self._evaluator.judge_report)
 
     async def _compare(self, runner: Runner, attempt: int) -> Verdict:
@@ -84,7 +84,7 @@ class Experiment:
         return verdict
 
 
-def _invalid(error: UnavailableError | ScorerError, *, secret: bool) -> Verdict:
+def invalid(error: UnavailableError | ScorerError, *, secret: bool) -> Verdict:
     cause = error.summary if isinstance(error, ProviderError) and secret else str(error)
     reason = f"{cause.rstrip('.')}. Nothing was decided; gating again resumes."
     if secret and isinstance(error, ScorerError):

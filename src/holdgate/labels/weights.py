@@ -66,7 +66,8 @@ class Weighing:
         raw = list(map(self._raw, labels))
         self._mean = fmean(raw, shares) if rows else 1.0
         self.by_row = [each / self._mean for each in raw]
-        self.heaviest = max(self.by_row, default=1.0)
+        named = [1, *weights.values()] if isinstance(weights, Mapping) else []  # also those that none of `rows` has
+        self.heaviest = max([*self.by_row, *(each / self._mean for each in named)], default=1.0)
 
     def of(self, row: Row) -> float:
         """For a row from elsewhere, which is never given more than the heaviest."""

@@ -176,7 +176,9 @@ class TaskConfig:
 
     def require_rows(self) -> None:
         if not self.has_rows:
-            raise InputError(f"{self.name} has no rows yet. Run `holdgate add {self.name} --data FILE`.")
+            raise InputError(
+                f"{self.name} has no rows yet. Run `holdgate add {self.name} --data FILE`, or gate it with --traffic."
+            )
 
     def rows(self, side: str) -> list[Row]:
         """The `train` or `dev` rows. Each step of a command asks anew, so they are parsed again only if changed."""
@@ -191,7 +193,11 @@ class TaskConfig:
         return rows
 
     def visible_rows(self) -> list[Row]:
-        return self.rows("train") + self.rows("dev")
+        return self.rows_if_any("train") + self.rows_if_any("dev")
+
+    def rows_if_any(self, side: str) -> list[Row]:
+        """For what a task with no labelled row can do too."""
+        return self.rows(side) if self.has_rows else []
 
     def retired_files(self) -> list[Path]:
         """Earlier held-out sets, by the names that they have when not sealed."""

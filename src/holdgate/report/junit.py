@@ -10,7 +10,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def junit(result: Gated) -> bytes:
-    fault = {"hold": "failure", "reject": "failure", "invalid": "error"}.get(result.verdict)
+    fault = {"hold": "failure", "reject": "failure", "waiting": "failure", "invalid": "error"}.get(result.verdict)
     counts = {f"{kind}s": str(int(fault == kind)) for kind in ("failure", "error")}
     suite = ElementTree.Element("testsuite", {"name": "holdgate", "tests": "1", **counts})
     case = ElementTree.SubElement(suite, "testcase", classname=f"holdgate.{rows_kind(result)}", name=result.task)

@@ -40,7 +40,7 @@ def read_result(data: bytes | str) -> Gated:
 
 
 def rows_kind(result: Gated) -> str:
-    return "dev" if result.source == "preview" else "held-out"
+    return "dev" if result.source == "preview" else "traffic" if "traffic" in result.digests else "held-out"
 
 
 def headline(result: Gated) -> str:
@@ -61,6 +61,8 @@ def facts_of(result: Gated) -> dict[str, str]:
         and f"{result.observations:,} groups of rows, each counted once; "
         f"over single rows the gain is about {100 * result.gain_over_rows:+.1f} points",
         "Rows read": result.rows_used and f"{result.rows_used:,}",
+        "Labels used": result.labels_used and f"{result.labels_used:,}",
+        "Labels wanted": result.labels_wanted and f"{result.labels_wanted:,}",
         "Tokens a row": _by_side(result.tokens_a_row, "{:,.0f}"),
         "Cost a row": _by_side(result.cost_a_row, "${:.6f}"),
         "A million requests": tradeoff and tradeoff.saving,

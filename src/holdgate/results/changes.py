@@ -8,7 +8,7 @@ from holdgate.artifact.outputs import Values
 from holdgate.results.base import Result
 from holdgate.results.verdict import Verdict
 
-Source = Literal["heldout", "stored", "checks", "preview"]
+Source = Literal["heldout", "stored", "checks", "preview", "traffic"]
 
 
 @dataclass(frozen=True, kw_only=True)

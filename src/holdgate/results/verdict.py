@@ -8,12 +8,14 @@ from holdgate.results.base import Result
 
 @dataclass(frozen=True)
 class Verdict(Result):
-    verdict: Literal["pass", "hold", "reject", "invalid"]
+    verdict: Literal["pass", "hold", "reject", "invalid", "waiting"]
     reason: str
     delta: float | None = None
     interval: tuple[float, float] | None = None
     confidence: float | None = None
     rows_used: int = 0
+    labels_used: int | None = None  # on traffic: the labels, votes and skips that the gate has read
+    labels_wanted: int | None = None  # and those that it waits for
     observations: int = 0  # that the test read: a group, or a row's samples, is one
     gain_over_rows: float | None = None  # if rows were grouped, so that `delta` is a mean over groups
     more_rows: int | None = None  # that would probably settle a hold
