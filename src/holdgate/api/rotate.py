@@ -1,39 +1,30 @@
 """`rotate`: fresh held-out rows, and with them a fresh budget."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from holdgate.api.add.request import as_when_added, check_rows
+from holdgate.api.add.earlier import past_sides
+from holdgate.api.add.later import check_groups, later_records, later_rows
 from holdgate.api.add.sides import MIN_ROWS
-from holdgate.artifact.chat import Chat
 from holdgate.data.images import Brought
 from holdgate.data.rows import Row
 from holdgate.data.split import apart_from
-from holdgate.data.table import Table, json_lines, name_of, parse_json_lines
+from holdgate.data.table import Table, json_lines, name_of
 from holdgate.errors import InputError
-from holdgate.execute.written import as_written
 from holdgate.gate.attempts import Ledger
 from holdgate.gate.designs import detectable_gain
 from holdgate.heldout.cases import HeldOut
-from holdgate.heldout.private import read_private, write_private
+from holdgate.heldout.private import write_private
 from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
-from holdgate.project.prompt import has_request
 from holdgate.results.setup import Rotated
 
 
 def rotate(task: TaskConfig, table: Table, progress: Progress) -> Rotated:
     """The old rows are retired beside the new. They stay out of compile/, and can never count as fresh."""
     old, history, data = HeldOut.locked(task), task.history(), name_of(table)
-    records, brought = task.fields.take_in(table), Brought()
-    is_chat = has_request(task) or (task.fields.input_types and not task.policy.program)
-    version = as_written(task) if is_chat else None
-    if isinstance(version, Chat):
-        as_when_added(version, records)
-    brought.take_from(table, records, task.fields.input_types)
-    offered, seal_to = replace(task.fields, shelf=brought).rows(records), task.project.policy.seal_to
-    if isinstance(version, Chat) and version.body:
-        check_rows(version, offered, task.model)
+    brought, seal_to = Brought(), task.project.policy.seal_to
+    offered = later_rows(task, later_records(task, table, brought, progress), brought)
+    check_groups(task, offered, old.rows)
     if old.replacing and {row.text for row in old.rows} <= {row.text for row in offered}:
         new, kept = old, _retired_file(task, old.replacing)  # this very rotation, with only its lock left to write
         ledger = Ledger(history, new)
@@ -52,12 +43,7 @@ def _retired_file(task: TaskConfig, digest: str) -> Path:
 
 
 def _fresh(task: TaskConfig, offered: list[Row], heldout: list[Row], data: Path) -> list[Row]:
-    inputs, used = task.policy.inputs, [*heldout, *task.visible_rows()]
-    for path in task.retired_files():
-        records = [
-            each for each in parse_json_lines(read_private(path), path, inputs) if each.cells.keys() >= set(inputs)
-        ]
-        used += replace(task.fields, outputs={}).rows(records)
+    used = [*heldout, *task.visible_rows(), *(row for rows in past_sides(task).values() for row in rows)]
     fresh = apart_from(offered, used)
     if len(fresh) < max(MIN_ROWS, len(offered) / 2):
         raise InputError(

@@ -26,11 +26,17 @@ def read_python_lists(records: Sequence[Record], name: str, *, or_dicts: bool = 
     """pandas saves a list as ['a', 'b']. Only that very form is taken: Python would read ['a' 'b'] as ['ab']."""
     openings = ("[", "{") if or_dicts else ("[",)
     for record in records:
-        if isinstance(cell := record.cells.get(name), str) and cell.startswith(openings) and "'" in cell:
-            with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-                items = ast.literal_eval(cell)
-                if repr(items) == cell and json_in(as_text(items)) == items:
-                    record.cells[name] = items
+        cell = record.cells.get(name)
+        if isinstance(cell, str) and cell.startswith(openings) and (items := python_value(cell)) is not None:
+            record.cells[name] = items
+
+
+def python_value(text: str) -> Any:
+    """None unless it is a list or a dict, just as Python prints one."""
+    with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        if "'" in text and repr(value := ast.literal_eval(text)) == text and json_in(as_text(value)) == value:
+            return value
+    return None
 
 
 def kind_of_arrays(records: Sequence[Record], name: str) -> OutputType | None:

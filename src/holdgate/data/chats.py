@@ -26,6 +26,10 @@ def chats_in(records: Sequence[Record], column: str) -> list[Turns] | None:
     return chats
 
 
+def end_with_answers(records: Sequence[Record], column: str) -> bool:
+    return any(turns[-1]["role"] == "assistant" for turns in chats_in(records, column) or ())
+
+
 def take_out_answers(records: Sequence[Record], column: str, labels: Sequence[str], *, as_calls: bool) -> bool:
     """Take each chat's last turn out of it, if that is its answer: the rows have no other label, or the same one.
 
@@ -41,7 +45,7 @@ def take_out_answers(records: Sequence[Record], column: str, labels: Sequence[st
         return False
     for record, turns in answered:
         if not is_labelled:
-            record.cells.update(_labels_in(record, turns[-1], labels, as_calls))
+            record.cells.update(labels_in(record, turns[-1], labels, as_calls))
         # `weight` is for fine-tuning, and a provider refuses it in a request.
         record.cells[column] = [{key: turn[key] for key in turn if key != "weight"} for turn in turns[:-1]]
     return True
@@ -54,7 +58,7 @@ def _said(record: Record, turn: dict[str, Any]) -> tuple[str, list[Any]]:
         raise InputError(f"{record.place}: in its last turn, {error}.") from None
 
 
-def _labels_in(record: Record, turn: dict[str, Any], labels: Sequence[str], as_calls: bool) -> dict[str, Any]:
+def labels_in(record: Record, turn: dict[str, Any], labels: Sequence[str], as_calls: bool) -> dict[str, Any]:
     text, calls = _said(record, turn)
     answer = calls[0]["arguments"] if len(calls) == 1 and not as_calls else json_in(unfenced(text.strip()))
     if not as_calls and isinstance(answer, dict) and answer.keys() & set(labels):

@@ -4,8 +4,9 @@ import csv
 import io
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -27,6 +28,8 @@ class Frame(Protocol):
 
 Table = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Frame  # a file's path, or rows in memory
 Found = Iterator[tuple[str, Any]]  # each row's place and content
+Missing = Callable[[Collection[str]], list[str]]  # the wanted columns that a header lacks
+_LISTS = ("traces", "records", "data")  # where MLflow and Langfuse put the rows of a JSON object
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,20 +46,25 @@ def name_of(table: Table) -> Path:
     return Path(table) if isinstance(table, str | os.PathLike) else Path("the given rows")
 
 
-def read_table(table: Table, columns: Sequence[str]) -> list[Record]:
-    """Headers match `columns` whatever their case or stray spaces, and take that spelling."""
+def read_table(table: Table, columns: Sequence[str], missing: Missing | None = None) -> list[Record]:
+    """Headers match `columns` whatever their case or stray spaces, and take that spelling.
+
+    A sheet's header must have them all, unless `missing` says what it must have.
+    """
     path = name_of(table)
     if not isinstance(table, str | os.PathLike):
         return _records(_in_memory(table, path), path, columns)
-    readers = {".csv": _csv, ".tsv": _csv, ".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines}
-    readers |= {".parquet": _parquet, ".xlsx": _workbook}
+    missing = missing or partial(_missing, columns)
+    readers: dict[str, Callable[[bytes, Path], Found]] = dict.fromkeys((".csv", ".tsv"), partial(_csv, missing))
+    readers |= {".json": _json, ".jsonl": _json_lines, ".ndjson": _json_lines, ".parquet": _parquet}
+    readers |= {".xlsx": partial(_workbook, columns, missing)}
     if path.suffix.lower() not in readers:
         raise InputError(f"{path}: expected a file that ends in {', '.join(readers)}.")
-    return _records(readers[path.suffix.lower()](files.read_bytes(path), path, columns), path, columns)
+    return _records(readers[path.suffix.lower()](files.read_bytes(path), path), path, columns)
 
 
 def parse_json_lines(data: bytes, path: Path, columns: Sequence[str]) -> list[Record]:
-    return _records(_json_lines(data, path, columns), path, columns)
+    return _records(_json_lines(data, path), path, columns)
 
 
 def json_lines(rows: Iterable[Values]) -> bytes:
@@ -126,20 +134,22 @@ def _decode(text: str, path: Path, first_line: int) -> Any:
     return value
 
 
-def _json_lines(data: bytes, path: Path, columns: Sequence[str]) -> Found:
+def _json_lines(data: bytes, path: Path) -> Found:
     for number, line in enumerate(_lines(data, path, 6 * MAX_ROW), 1):  # JSON may take six characters for one
         if line.strip():
             yield f"{path}, line {number}", _decode(line.rstrip(), path, number)
 
 
-def _json(data: bytes, path: Path, columns: Sequence[str]) -> Found:
+def _json(data: bytes, path: Path) -> Found:
     rows = _decode(files.decode(data, path), path, 1)
+    if isinstance(rows, dict):
+        rows = next((rows[key] for key in _LISTS if key in rows), None)
     if not isinstance(rows, list):
         raise InputError(f"{path}: expected a JSON array of objects, one for each row.")
     return ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
 
 
-def _parquet(data: bytes, path: Path, columns: Sequence[str]) -> Found:
+def _parquet(data: bytes, path: Path) -> Found:
     header, *rows = sheets.parquet_rows(data, path)
     return _under(header, ((f"{path}, row {number}", cells) for number, cells in enumerate(rows, 1)), "")
 
@@ -163,12 +173,12 @@ def _in_memory(table: Any, name: Path) -> Found:
         yield place, _object([(str(column), cell) for column, cell in pairs if not given or column in given[index]])
 
 
-def _workbook(data: bytes, path: Path, columns: Sequence[str]) -> Found:
+def _workbook(columns: Sequence[str], missing: Missing, data: bytes, path: Path) -> Found:
     book = sheets.workbook_rows(data, path)
-    fitting = [name for name, rows in book.items() if any(not _missing(row, columns) for row in rows[:_HEADER_WITHIN])]
+    fitting = [name for name, rows in book.items() if any(not missing(_names(row)) for row in rows[:_HEADER_WITHIN])]
     if len(fitting) > 1:
         raise InputError(f"{path}: the sheets {fitting} all have these columns. Keep one.")
-    name, index, header = _find_header({name: book[name] for name in fitting or book}, path, columns)
+    name, index, header = _find_header({name: book[name] for name in fitting or book}, path, missing)
     rows = ((f"{path}, sheet {name}, row {number}", cells) for number, cells in enumerate(book[name], 1))
     wanted = set(map(_plain, columns))
     for place, row in _under(header, islice(rows, index + 1, None), ""):
@@ -179,7 +189,7 @@ def _workbook(data: bytes, path: Path, columns: Sequence[str]) -> Found:
         yield place, row
 
 
-def _csv(data: bytes, path: Path, columns: Sequence[str]) -> Found:
+def _csv(missing: Missing, data: bytes, path: Path) -> Found:
     csv.field_size_limit(MAX_ROW)
     start = list(islice(_lines(data, path), 10 * _HEADER_WITHIN))
     line = 1
@@ -196,7 +206,7 @@ def _csv(data: bytes, path: Path, columns: Sequence[str]) -> Found:
 
     try:
         delimiter, index, header = _find_header(
-            {each: csv.reader(start, delimiter=each) for each in ",;\t|"}, path, columns
+            {each: csv.reader(start, delimiter=each) for each in ",;\t|"}, path, missing
         )
         yield from _under(
             header, islice(rows(delimiter), index + 1, None), f" Put quotes around cells that hold {delimiter!r}."
@@ -242,19 +252,21 @@ def _under(header: list[Any], rows: Found, hint: str) -> Found:
             )
 
 
-def _missing(header: list[Any], columns: Sequence[str]) -> list[str]:
-    names = {_plain(cell) for cell in header if isinstance(cell, str)}
+def _names(row: list[Any]) -> list[str]:
+    return [cell for cell in row if isinstance(cell, str)]
+
+
+def _missing(columns: Sequence[str], header: Collection[str]) -> list[str]:
+    names = set(map(_plain, header))
     return [name for name in columns if _plain(name) not in names]
 
 
-def _find_header(readings: dict[str, Any], path: Path, columns: Sequence[str]) -> tuple[str, int, list[Any]]:
+def _find_header(readings: dict[str, Any], path: Path, missing: Missing) -> tuple[str, int, list[Any]]:
     """The delimiter or sheet, and the row, in which the wanted columns appear, so that neither is guessed."""
     options = [(name, *row) for name, rows in readings.items() for row in enumerate(islice(rows, _HEADER_WITHIN))]
     if not options:
         raise InputError(f"{path}: the file has no rows.")
-    best = min(options, key=lambda option: (len(_missing(option[2], columns)), option[1], -len(option[2])))
-    if missing := _missing(best[2], columns):
-        raise InputError(
-            f"{path}: no column {missing[0]!r}. Its header is {[str(cell)[:40] for cell in best[2][:20]]}."
-        )
+    best = min(options, key=lambda option: (len(missing(_names(option[2]))), option[1], -len(option[2])))
+    if absent := missing(_names(best[2])):
+        raise InputError(f"{path}: no column {absent[0]!r}. Its header is {[str(cell)[:40] for cell in best[2][:20]]}.")
     return best

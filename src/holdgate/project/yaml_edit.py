@@ -1,11 +1,19 @@
 """Edits YAML as ruamel.yaml's nodes, which keep their comments and spelling since no value is ever typed."""
 
 import io
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from ruamel.yaml import YAML, CommentToken, MappingNode, ScalarNode, SequenceNode
-from ruamel.yaml.error import CommentMark
+from ruamel.yaml.error import CommentMark, YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
+
+from holdgate.errors import InputError
+from holdgate.project.strict_yaml import Document, dump
 
 
 def merged(text: str, addition: str, *, into_section: bool) -> str:
@@ -86,3 +94,65 @@ def _comments(node: Any) -> list[Any]:
 
 def _is_block_text(node: Any) -> bool:
     return isinstance(node, ScalarNode) and node.style in ("|", ">")
+
+
+def without_key(document: Document, key: Sequence[str]) -> Document:
+    """The comments within its value go with it, and those below it stay."""
+    *above, name = key
+
+    def change(root: Any) -> list[CommentToken]:
+        holder = _node_at(root, above)
+        index = [each.value for each, _ in holder.value].index(name)
+        below = _take_comments_below(holder) if index + 1 == len(holder.value) else []
+        below = below or _take_comments_below(holder.value[index][1])
+        del holder.value[index]
+        section = [each.value for each, _ in root.value].index(above[0])
+        following = holder.value[index:] or root.value[section + 1 :]
+        if not following:
+            return below
+        following[0][0].comment = [None, below + (_comments(following[0][0])[1] or [])]
+        return []
+
+    wanted: Any = deepcopy(document.data)
+    del reduce(getitem, above, wanted)[name]
+    return _edited(document, key, change, wanted)
+
+
+def with_more_items(document: Document, key: Sequence[str], items: list[str]) -> Document:
+    def change(root: Any) -> list[CommentToken]:
+        _node_at(root, key).value.extend(YAML().compose(dump(items)).value)
+        return []
+
+    wanted: Any = deepcopy(document.data)
+    reduce(getitem, key, wanted).extend(items)
+    return _edited(document, key, change, wanted)
+
+
+def with_entries(document: Document, key: Sequence[str], entries: dict[str, str]) -> Document:
+    """More keys in the mapping at `key`, which is made if need be."""
+    *above, name = key
+    wanted: Any = deepcopy(document.data)
+    holder = reduce(getitem, above, wanted)
+    is_new, holder[name] = name not in holder, (holder.get(name) or {}) | entries
+
+    def change(root: Any) -> list[CommentToken]:
+        added = YAML().compose(dump({name: entries} if is_new else entries)).value
+        _node_at(root, above if is_new else key).value[:0] = added  # first, as comments hang on the last
+        return []
+
+    return _edited(document, key, change, wanted)
+
+
+def _node_at(root: Any, key: Sequence[str]) -> Any:
+    return reduce(lambda node, name: next(value for each, value in node.value if each.value == name), key, root)
+
+
+def _edited(document: Document, key: Sequence[str], change: Callable[[Any], list[Any]], wanted: Any) -> Document:
+    """`change` gives any comments that belong at the end. Only a text that means `wanted` is given."""
+    editor, text = YAML(), document.text.replace("\r\n", "\n").removesuffix("\n") + "\n"
+    with suppress(InputError, YAMLError):
+        last = change(root := editor.compose(text))
+        edited = Document(document.path, _written(editor, root, text) + "".join(each.value for each in last))
+        if edited.data == wanted:
+            return edited
+    raise document.error(key, "cannot be edited in this style; write one key on each line, with no alias")

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from holdgate import files
+from holdgate.api.add.append import append
+from holdgate.api.add.earlier import UNFINISHED, removals
 from holdgate.api.add.fields import take_request, take_rows
 from holdgate.api.add.function import inputs_of
+from holdgate.api.add.later import later_records, later_rows
+from holdgate.api.add.origins import with_paths, with_records, with_written_prompts
 from holdgate.api.add.prompt import first_prompt
-from holdgate.api.add.request import as_when_added, check_rows, checked_version
+from holdgate.api.add.request import check_rows, checked_version
 from holdgate.api.add.sides import SHARES, sides_of
 from holdgate.api.add.source import Source, named_prompts, program_of, read_rubric, with_fields_of
-from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import STRUCTURES, Output
 from holdgate.data import structures
 from holdgate.data.arrays import MEANINGS
@@ -20,7 +23,6 @@ from holdgate.data.images import Brought
 from holdgate.data.rows import Fields, Row
 from holdgate.data.table import Record, json_lines
 from holdgate.errors import InputError
-from holdgate.execute.written import as_written
 from holdgate.gate.designs import detectable_gain
 from holdgate.heldout.cases import HeldOut
 from holdgate.progress import Progress
@@ -30,20 +32,34 @@ from holdgate.project.policy import check_task_name, read_policy
 from holdgate.project.prompt import has_request
 from holdgate.project.request import Request
 from holdgate.project.strict_yaml import Document, dump
-from holdgate.results.setup import Added
+from holdgate.project.yaml_edit import with_entries
+from holdgate.results.setup import Added, Appended
 from holdgate.store.events import Attempt
 
 
-def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -> Added:
-    if source.data is not None and name in project.policy.tasks and _has_no_rows(project.task(name)):
-        return _give_rows(project.task(name), source, progress)
+def add(root: Path, name: str, source: Source, progress: Progress, *, appends: bool) -> Added | Appended:
+    source = with_paths(source)
+    with files.locked(root):
+        project = ProjectConfig.read(root)
+        is_first = source.data is not None and name in project.policy.tasks and _has_no_rows(project.task(name))
+        if is_first or appends:
+            task = _reading(project.task(name), source, appends)
+            with files.locked(task.folder):  # as all that change its rows do
+                result = (_give_rows if is_first else append)(task, source, progress)
+            _remember(project.task(name), source.paths)
+            return result
+        _check_name(project, name)
+        return _add(project, name, with_written_prompts(project, source, progress), progress)
+
+
+def _add(project: ProjectConfig, name: str, source: Source, progress: Progress) -> Added:
     code, entry, described = program_of(project, source)
     prompts = named_prompts(source)
     if prompts:
         source = replace(source, inputs=inputs_of(project, name, entry, code, source.inputs))
     if described:
         source = with_fields_of(described, source)
-    _check_name(project, name)
+    source = with_records(project, source, progress)
     taken = (
         take_rows(project, source, described, progress) if source.request is None else take_request(source, progress)
     )
@@ -61,7 +77,9 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
 
     outputs = {column: _describe(output) for column, output in fields.outputs.items()}
     metric = "judge" if source.rubric else default_metric(fields.outputs)
-    settings = {"inputs": [*fields.inputs], "input_types": fields.input_types, "outputs": outputs, "metric": metric}
+    settings: dict[str, Any] = {"inputs": [*fields.inputs], "input_types": fields.input_types, "outputs": outputs}
+    settings |= {"columns": dict(source.paths), "labelled_by": source.labelled_by}
+    settings |= {"metric": source.metric[0] if len(source.metric) == 1 else list(source.metric) or metric}
     kind = "function" if prompts else "program"
     settings = {key: value for key, value in (settings | {kind: source.program and entry}).items() if value}
     if not source.program:
@@ -76,7 +94,7 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
     if request:
         version = checked_version(name, request, fields, task.named_model)
         check_rows(version, rows + heldout, task.named_model)
-    sides = sides_of(rows, heldout, fields.outputs, source) if rows else {}
+    sides = sides_of(task, rows, heldout, source, progress) if rows else {}
     if request:
         prompt = {"instructions": request.instructions, "invariants": [], "demos": [], "request": request.body}
     else:
@@ -103,7 +121,7 @@ def add(project: ProjectConfig, name: str, source: Source, progress: Progress) -
         contents |= {task.file(JUDGE_FILE): judge, task.cases_file.with_name(JUDGE_FILE): judge}
     _write(task, contents, sides, brought)
     files.write(project.policy_file, policy_text.encode())  # last, as this is what makes the task exist
-    return _added(task, sides, len(rows) + len(heldout), metric, progress)
+    return _added(task, sides, len(rows) + len(heldout), progress)
 
 
 def _rows(
@@ -132,10 +150,11 @@ def _write(task: TaskConfig, contents: dict[Path, bytes], sides: Mapping[str, li
         HeldOut.of(task, contents[task.cases_file], brought).save(task.project.policy.seal_to)
 
 
-def _added(task: TaskConfig, sides: Mapping[str, list[Row]], given: int, metric: str, progress: Progress) -> Added:
+def _added(task: TaskConfig, sides: Mapping[str, list[Row]], given: int, progress: Progress) -> Added:
     outputs = {column: _describe(output) for column, output in task.outputs.items()}
     counts = {side: len(rows) for side, rows in sides.items()} or dict.fromkeys(SHARES, 0)
     gain = detectable_gain(task.policy, sides["heldout"], sides["train"] + sides["dev"], progress) if sides else None
+    metric = "+".join(part.scorer for part in task.policy.metric)
     return Added(task.name, counts, outputs, metric, given - sum(counts.values()), gain)
 
 
@@ -144,18 +163,35 @@ def _has_no_rows(task: TaskConfig) -> bool:
     return not task.lock_file.exists() and has_request(task) and not task.history().all(Attempt)
 
 
+def _reading(task: TaskConfig, source: Source, appends: bool) -> TaskConfig:
+    """The task as it reads this one file. Its columns may be named again, to say where in the file they are."""
+    bare = Source(source.data, source.inputs, source.outputs, heldout=source.heldout, seed=source.seed)
+    named = [*source.inputs, *source.outputs]
+    is_its_own = set(source.inputs) <= set(task.policy.inputs) and set(source.outputs) <= set(task.outputs)
+    if replace(source, group=None, paths={}) != bare or not is_its_own or (named and not (appends or source.paths)):
+        raise InputError(
+            f"The task {task.name} already exists, with the inputs {task.policy.inputs} and the outputs "
+            f"{list(task.outputs)}. To give it rows, pass only --data and --heldout."
+        )
+    if source.data is None and source.heldout is None:
+        raise InputError("Give the rows with --data, or with --heldout if they are all to be held out.")
+    return replace(task, policy=task.policy.model_copy(update={"columns": task.policy.columns | dict(source.paths)}))
+
+
+def _remember(task: TaskConfig, paths: Mapping[str, str]) -> None:
+    if new := {name: path for name, path in paths.items() if name not in task.policy.columns}:
+        edited = with_entries(Document.read(task.project.policy_file), ("tasks", task.name, "columns"), new)
+        files.write(task.project.policy_file, edited.text.encode())
+
+
 def _give_rows(task: TaskConfig, source: Source, progress: Progress) -> Added:
-    if replace(source, data=None, heldout=None, seed=0) != Source(None, [], []):
-        raise InputError(f"The task {task.name} already exists. To give it its rows, pass only --data and --heldout.")
-    fields, version = task.fields, as_written(task)
-    records, given = ([] if table is None else fields.take_in(table) for table in (source.data, source.heldout))
-    if isinstance(version, Chat):
-        as_when_added(version, records + given)
-    rows, heldout = _rows(fields, source, records, given, brought := Brought())
-    if isinstance(version, Chat):
-        check_rows(version, rows + heldout, task.named_model)
-    _write(task, {}, sides := sides_of(rows, heldout, fields.outputs, source), brought)
-    return _added(task, sides, len(rows) + len(heldout), task.policy.metric[0].scorer, progress)
+    brought = Brought()
+    rows, heldout = (
+        later_rows(task, later_records(task, table, brought, progress), brought)
+        for table in (source.data, source.heldout)
+    )
+    _write(task, {}, sides := sides_of(task, rows, heldout, source, progress), brought)
+    return _added(task, sides, len(rows) + len(heldout), progress)
 
 
 def _with_model_of(
@@ -180,9 +216,11 @@ def _check_name(project: ProjectConfig, name: str) -> None:
         raise InputError(f"{name!r} cannot be used: {error}.") from None
     if name.lower() in map(str.lower, project.policy.tasks):
         raise InputError(
-            f"The task {name} already exists. Choose another name or, to start it again, remove it from "
-            f"{project.policy_file} and delete compile/{name}/ and evals/heldout/{name}/."
+            f"The task {name} already exists. To give it more rows, pass only --append and --data. "
+            f"To start it again, run `holdgate remove {name}` first."
         )
+    if (removals(project.heldout / name) / UNFINISHED).exists():
+        raise InputError(f"The removal of {name} was interrupted. Run `holdgate remove {name}` again first.")
 
 
 def _describe(output: Output) -> dict[str, Any]:

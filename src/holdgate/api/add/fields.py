@@ -10,7 +10,7 @@ from holdgate.api.add.source import Source, read_words
 from holdgate.artifact.outputs import Output, OutputType, is_blank
 from holdgate.data.infer import infer_input, infer_output
 from holdgate.data.rows import Fields
-from holdgate.data.table import Record, read_table
+from holdgate.data.table import Record
 from holdgate.errors import InputError
 from holdgate.execute.dspy.description import Description
 from holdgate.progress import Progress
@@ -29,16 +29,10 @@ class _Taken:
     system: str | None = None  # that of rows which are whole chats
 
 
-def _read(source: Source, columns: Sequence[str]) -> tuple[list[Record], list[Record]]:
-    records, given = ([] if table is None else read_table(table, columns) for table in (source.data, source.heldout))
-    return records, given
-
-
 def take_rows(project: ProjectConfig, source: Source, described: Description | None, progress: Progress) -> _Taken:
     if source.data is None:
         raise InputError("Give the labelled rows with --data, or the app's own request with --request.")
-    labels = [] if source.rubric else source.outputs
-    records, given = _read(source, list(dict.fromkeys([*source.inputs, *labels])) or ["messages"])
+    records, given = source.records or ([], [])
     model, chats = project.policy.models.get("default"), None
     if model and not (source.program or source.from_dspy):
         is_judged = bool(source.rubric)
@@ -75,7 +69,7 @@ def take_request(source: Source, progress: Progress) -> _Taken:
         raise InputError(f"The inputs are the request's variables, {request.variables}. Leave out --inputs.")
     if source.data is None and source.heldout is not None:
         raise InputError("--heldout goes with --data.")
-    records, given = _read(source, [*request.variables, *([] if source.rubric else source.outputs)])
+    records, given = source.records or ([], [])
     return _with_request(request, records, given, source, progress)
 
 

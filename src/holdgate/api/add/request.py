@@ -230,7 +230,7 @@ def read_chats(
     if is_judged and outputs and not has_system:
         is_split = False  # the rubric may be for a summary of the finished chat
     elif is_split := not others and chats.take_out_answers(records, column, labels, as_calls=as_calls):
-        progress.note(f"The last turn of each chat in {column} is its answer, so it is left out of the request.")
+        progress.note(last_turns_note(column))
     system = chats.take_out_system(records, column)
     turns = [turn for record in records for turn in read_input("messages", _without_paths(record.cells[column]))]
     is_text = all(turn["role"] in ("user", "assistant") and isinstance(turn.get("content"), str) for turn in turns)
@@ -244,6 +244,14 @@ def read_chats(
     return WholeChats([], labels, system, body)
 
 
+def last_turns_note(column: str) -> str:
+    return (
+        f"The last turn of each chat in {column} is its answer, so it is left out of the request. If a model wrote "
+        "those turns and nobody checked them, a score says how often a prompt agrees with it, and not how often it is "
+        "right."
+    )
+
+
 def _without_paths(chat: object) -> object:
     """Its pictures are read later, once it is known to be an input."""
     return with_each_image("messages", chat, lambda _: "data:")
@@ -251,9 +259,13 @@ def _without_paths(chat: object) -> object:
 
 def request_for(body: Document, instructions: str | None, model: ModelPolicy) -> Request:
     """For `WholeChats`, whose instructions are no template."""
-    text = re.sub(r"\{[{%#]", lambda found: f"{{% raw %}}{found[0]}{{% endraw %}}", instructions or "")
-    system = [{"role": "system", "content": text}] if text else []
+    system = [{"role": "system", "content": literal(instructions)}] if instructions else []
     return Request.read(model.settings | body | {"messages": [*system, *body["messages"]]})
+
+
+def literal(text: str) -> str:
+    """As a template that gives this very text."""
+    return re.sub(r"\{[{%#]", lambda found: f"{{% raw %}}{found[0]}{{% endraw %}}", text)
 
 
 def refuse_placeholders(instructions: str, columns: Sequence[str]) -> None:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from holdgate import files
 from holdgate.api.add.function import check_names
 from holdgate.artifact.outputs import OutputType
-from holdgate.data.table import Table, name_of
+from holdgate.data.table import Record, Table, name_of
 from holdgate.errors import InputError
 from holdgate.execute.dspy.description import Description, describe
 from holdgate.execute.sandboxes import sandbox_rules
@@ -32,6 +33,12 @@ class Source:
     types: Mapping[str, OutputType] = field(default_factory=dict)
     seed: int = 0
     request: Given | None = None
+    group: str | None = None  # the column that ties rows together, or `none`
+    # The rest is found out as the source is read.
+    paths: Mapping[str, str] = field(default_factory=dict)  # where in the file a column is
+    records: tuple[list[Record], list[Record]] | None = None  # those of `data` and of `heldout`
+    metric: Sequence[object] = ()  # as in holdgate.yaml, if the source has one
+    labelled_by: Literal["model"] | None = None
 
     @property
     def place(self) -> Path:
