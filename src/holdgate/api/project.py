@@ -15,7 +15,7 @@ from holdgate.project.layout import ProjectConfig
 from holdgate.results.changes import RanMany
 from holdgate.results.inspection import Log, Snapshot, Status, Verified
 from holdgate.results.live import Audit, CycledMany
-from holdgate.results.setup import Diagnosis, Initialised, Keys
+from holdgate.results.setup import Diagnosis, Initialised, Keys, Removed
 from holdgate.store.trust import ROLES
 
 if TYPE_CHECKING:
@@ -82,21 +82,28 @@ class Project:
         heldout: Table | None = None,
         types: Mapping[str, OutputType | Literal["image"]] | None = None,
         seed: int = 0,
+        group: str | None = None,
+        append: bool = False,
     ) -> Task:
         """Split labelled rows into a frozen task. `prompt` and `rubric` are the text itself, or a Path to it.
 
         With a `prompt` for each of several names, `program` is a function that takes them.
         `request` is the body of the app's own chat request, with variables in it, or the path of a JSON file with one.
+        A nested column is named as `text=request.message`. With `append`, the rows join a task that exists.
         """
         from holdgate.api.add import add
         from holdgate.api.add.source import Source
 
         inputs, outputs = ([each] if isinstance(each, str) else list(each) for each in (inputs, outputs))
         kinds = cast("Mapping[str, OutputType]", types or {})  # `add` takes out those of images first
-        source = Source(data, inputs, outputs, prompt, heldout, rubric, program, from_dspy, kinds, seed, request)
+        source = Source(data, inputs, outputs, prompt, heldout, rubric, program, from_dspy, kinds, seed, request, group)
         added = self._task(task)
-        added.added = add(self.config, task, source, self.progress)
+        added.added = add(self.root, task, source, self.progress, appends=append)
         return added
+
+    def remove(self, task: str) -> Removed:
+        """Take a task out of the project. Its log stays, and so apps keep what is served."""
+        return self._task(task).remove()
 
     def run(self, *tasks: str, all: bool = False, **options: Unpack[CompileOptions]) -> RanMany:
         """Run several tasks under one set of caps, and skip those that have not changed."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
+from holdgate import files
 from holdgate.api.options import Candidate, CompileOptions, Which, compile_policy
 from holdgate.artifact.version import Version
 from holdgate.client.follower import read_once
@@ -20,7 +21,7 @@ from holdgate.results.evaluation import Corrected, Evaluated
 from holdgate.results.inspection import Calibrated, Diff, Log, Plan, Report, TaskStatus, TaskVerified
 from holdgate.results.labels import Given, Labelled, Queue, QueuedRow
 from holdgate.results.live import Approved, Audit, Cycled, Declined, TakenIn, Watched
-from holdgate.results.setup import Added, Diagnosis, Frozen, Rotated
+from holdgate.results.setup import Added, Appended, Diagnosis, Frozen, Removed, Rotated
 
 if TYPE_CHECKING:
     from holdgate.execute.session import Session
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 class Task:
     """Get one from `Project.add` or `Project.task`."""
 
-    added: Added | None = None  # what `add` found, if it made this object
+    added: Added | Appended | None = None  # what `add` found, if it made this object
 
     def __init__(self, root: Path, name: str, progress: Progress) -> None:
         self.root, self.name, self.progress = root, name, progress
@@ -58,13 +59,22 @@ class Task:
         """Lock the held-out rows and the grader by digest."""
         from holdgate.api.freeze import freeze
 
-        return freeze(self.config)
+        with files.locked(self.root):
+            return freeze(self.config)
 
     def rotate(self, data: Table) -> Rotated:
         """Replace the held-out rows with fresh ones, which renews their budget."""
         from holdgate.api.rotate import rotate
 
-        return rotate(self.config, data, self.progress)
+        with files.locked(self.root):
+            return rotate(self.config, data, self.progress)
+
+    def remove(self) -> Removed:
+        """Take the task out of the project. Its log stays, and so apps keep what is served."""
+        from holdgate.api.remove import remove
+
+        with files.locked(self.root):
+            return remove(ProjectConfig.read(self.root), self.name)
 
     def doctor(self) -> Diagnosis:
         """Try the sandbox, each model, the key, the store, the lock and the grader."""

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from holdgate import files
 from holdgate.api import Project
 from holdgate.ci.changes import Change
 from holdgate.ci.preview import preview
@@ -14,7 +15,8 @@ from holdgate.results.ci import Protected
 def step(project: Project, name: str, base: str = "", out: Path = Path(), backup: Path = Path()) -> Result:
     match name:
         case "setup":
-            return setup(project.config, backup)
+            with files.locked(project.root):
+                return setup(project.config, backup)
         case "protect":
             Change(project.config, base).refuse_mixing()
             return Protected()

@@ -54,14 +54,14 @@ class Change:
         return bool(touched) if kind_of(task).has_code else PROMPT_FILE in touched
 
     def refuse_mixing(self) -> None:
-        """A task that the change adds is exempt: nothing is served for it, so there is no verdict to bend."""
+        """A task that the change adds or removes is exempt: nothing is gated for it, so there is no verdict to bend."""
         prompts = [
             path
             for path in self.paths
             if path.startswith("compile/")
             and path.rpartition("/")[2] not in _FOR_THE_OPTIMIZER
             and not is_stored(path)
-            and self.file(f"{'/'.join(path.split('/')[:2])}/{PROMPT_FILE}", self.base)
+            and all(self.file(f"{'/'.join(path.split('/')[:2])}/{PROMPT_FILE}", at) for at in (self.base, self.head))
         ]
         protected = [path for path in self.paths if path.startswith(PROTECTED)]
         protected += [path for path in self._touched("--no-relative") if path.startswith(_PROTECTED_IN_REPOSITORY)]

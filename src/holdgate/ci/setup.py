@@ -9,7 +9,7 @@ from holdgate.heldout import sealing
 from holdgate.heldout.cases import HeldOut
 from holdgate.heldout.private import read_private, write_private
 from holdgate.project.github_files import REQUIREMENTS, has_workflows, owners_file, repository_of
-from holdgate.project.layout import ProjectConfig
+from holdgate.project.layout import ProjectConfig, retired_in
 from holdgate.project.strict_yaml import Document
 from holdgate.results.ci import SetUp
 from holdgate.store.folder import Folder
@@ -32,7 +32,7 @@ def setup(project: ProjectConfig, backup: Path) -> SetUp:
     elif backup.is_relative_to(project.root) or backup.exists():
         raise InputError(f"--backup must name a new file outside the project, and {backup} is not one.")
     heldouts = [HeldOut.locked(task) for task in project.tasks() if task.has_rows]
-    retired = {path: read_private(path) for task in project.tasks() for path in task.retired_files()}
+    retired = {path: read_private(path) for folder in project.heldout.glob("*/") for path in retired_in(folder)}
     for heldout in heldouts:
         _ = heldout.rows, heldout.task.history()
         heldout.check_images()

@@ -52,9 +52,11 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("--api-key-env", metavar="VARIABLE", help="the variable that holds its key")
 
     add = command("add", "split a file of labelled rows into a frozen task")
-    add.add_argument("--data", type=Path, metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx")
+    add.add_argument("--data", type=Path, metavar="FILE", help="a table, a log, an export or a promptfoo config")
     add.add_argument("--request", type=Path, metavar="FILE", help="the app's own chat request, as JSON with variables")
-    add.add_argument("--inputs", type=_names, default=[], metavar="A,B", help="columns that the model reads")
+    add.add_argument(
+        "--inputs", type=_names, default=[], metavar="A,B", help="columns that it reads, as NAME or NAME=PATH"
+    )
     add.add_argument("--outputs", type=_names, default=[], metavar="C,D", help="columns that it must give")
     add.add_argument(
         "--prompt", action="append", metavar="[NAME=]FILE", help="the present prompt; for a function, each by name"
@@ -72,6 +74,9 @@ def parser() -> argparse.ArgumentParser:
         help="text, enum, number, boolean, list, set, any-of, object or calls; image for a function's input",
     )
     add.add_argument("--seed", type=int, default=0, help="for the split")
+    add.add_argument("--group", metavar="COLUMN", help="rows with one value there count as one; `none` for no groups")
+    add.add_argument("--append", action="store_true", help="add rows to a task that exists; no row changes sides")
+    command("remove", "take a task out of the project; its history stays")
 
     command("freeze", "lock the held-out rows and the grader by digest")
 

@@ -19,6 +19,8 @@ def call(command: str, task: str | None = None, action: str | None = None, **opt
         case "add":
             options["prompt"] = _prompt(options["prompt"] or [], has_program=bool(options["program"]))
             return project.add(str(task), **options).added
+        case "remove":
+            return project.remove(str(task))
         case "run":
             tasks, is_all = options.pop("tasks"), options.pop("all")
             if len(tasks) == 1 and not is_all:

@@ -5,6 +5,7 @@ from functools import singledispatch
 from textwrap import indent
 from typing import Any
 
+from holdgate.cli import sources
 from holdgate.cli.labels import labelled
 from holdgate.report.evaluation import no_model
 from holdgate.report.summary import dollars, facts_of, in_one_line
@@ -48,6 +49,8 @@ def words(result: Result) -> str:
         case setup.Initialised():
             next_step = "holdgate add TASK --data FILE --inputs COLUMN --outputs COLUMN"
             return f"Started a project in {result.project}.\nNext: {next_step}"
+        case setup.Removed():
+            return sources.removed(result)
         case setup.Frozen():
             return f"Froze {result.rows:,} held-out rows and the grader of {result.task}."
         case changes.Pulled():
@@ -106,6 +109,12 @@ def _added(result: setup.Added) -> str:
         "next": f"holdgate run {result.task}",
     }
     return _facts(f"Added and froze {result.task}.", facts)
+
+
+@words.register
+def _appended(result: setup.Appended) -> str:
+    headline, facts = sources.appended(result)
+    return _facts(headline, facts | {"can detect": _detectable(result.detectable_gain)})
 
 
 @words.register

@@ -13,8 +13,9 @@ from holdgate.artifact.outputs import STRUCTURES, Output, Outputs, Values, as_te
 from holdgate.data import chats, numbers
 from holdgate.data.arrays import MEANINGS, read_python_lists
 from holdgate.data.images import Image, Shelf, image_in, with_each_image
+from holdgate.data.intake import read_rows
 from holdgate.data.structures import read_label
-from holdgate.data.table import Record, Table, read_table
+from holdgate.data.table import Record, Table
 from holdgate.errors import InputError
 from holdgate.scorers.acceptable import ANY_OF, acceptable, one_answer
 from holdgate.scorers.metric import Answer
@@ -152,6 +153,7 @@ class Fields:
     input_types: Mapping[str, InputType] = field(default_factory=dict)
     needs_references: bool = True
     shelf: Shelf | None = None  # where the pictures that rows name are stored
+    paths: Mapping[str, str] = field(default_factory=dict)  # where a column is found in the files that people bring
 
     @property
     def names(self) -> list[str]:
@@ -167,7 +169,9 @@ class Fields:
 
     def take_in(self, table: Table) -> list[Record]:
         """The records of a table that a person brings, rather than one of the project's own."""
-        records = read_table(table, self.required)
+        return self.tidied(read_rows(table, self.required, self.paths).records)
+
+    def tidied(self, records: list[Record]) -> list[Record]:
         for name, kind in self.input_types.items():
             if (
                 kind in SPLICED

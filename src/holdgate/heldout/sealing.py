@@ -28,6 +28,10 @@ def seal(data: bytes, public_key: str) -> bytes:
         raise InputError("`seal_to` in holdgate.yaml is not an age public key.") from None
 
 
+def has_a_key() -> bool:
+    return bool(os.environ.get(VARIABLE, "").strip())
+
+
 def unseal(data: bytes, where: object) -> bytes:
     import pyrage
 

@@ -98,7 +98,9 @@ class TaskConfig:
     @cached_property
     def fields(self) -> Fields:
         policy = self.policy
-        return Fields(policy.inputs, self.outputs, policy.input_types, policy.needs_references, self.shelf)
+        return Fields(
+            policy.inputs, self.outputs, policy.input_types, policy.needs_references, self.shelf, policy.columns
+        )
 
     @property
     def shelf(self) -> images.Folder:
@@ -199,14 +201,14 @@ class TaskConfig:
         """For what a task with no labelled row can do too."""
         return self.rows(side) if self.has_rows else []
 
-    def retired_files(self) -> list[Path]:
-        """Earlier held-out sets, by the names that they have when not sealed."""
-        folder = self.cases_file.with_name("retired")
-        return sorted({folder / path.name.removesuffix(".age") for path in folder.glob("[!.]*.jsonl*")})
-
     def standing_rules(self) -> list[str]:
         path = self.file(RULES_FILE)
         return [line.strip() for line in files.read_text(path).splitlines() if line.strip()] if path.exists() else []
+
+
+def retired_in(folder: Path) -> list[Path]:
+    """The earlier sets in a task's held-out folder, by the names that they have when not sealed."""
+    return sorted({path.with_name(path.name.removesuffix(".age")) for path in folder.glob("retired/[!.]*.jsonl*")})
 
 
 def refuse_link(path: Path) -> None:

@@ -257,6 +257,8 @@ class TaskPolicy(Strict):
     inputs: Annotated[list[FieldName], Field(min_length=1)]
     outputs: Annotated[dict[FieldName, OutputPolicy], Field(min_length=1)]
     input_types: dict[str, InputType] = Field(default_factory=dict)
+    columns: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)  # a path for each, in files
+    labelled_by: Literal["model"] | None = None  # whether a log's replies are taken for labels
     program: Annotated[str, Field(pattern=r"^[\w/]+\.py:\w+$")] | None = None
     function: Annotated[str, Field(pattern=r"^[\w/]+\.py:\w+$")] | None = None
     adapter: Adapter = "xml"

@@ -60,8 +60,7 @@ class Tracker:
     def start(self) -> None:
         if self.is_on and self._helper is None:
             command = [sys.executable, "-I", "-m", "holdgate.report.mlflow_helper", str(self._root)]
-            environment = _QUIET | {name: each for name, each in os.environ.items() if not name.startswith("HOLDGATE_")}
-            self._helper = subprocess.Popen(command, env=environment, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+            self._helper = subprocess.Popen(command, env=helper_environment(), stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
     def add(self, record: Run | Served) -> None:
         self.start()
@@ -75,6 +74,10 @@ class Tracker:
                         self._warn(f"MLflow did not record this run: {cause}")
                 finally:
                     self._helper.kill()
+
+
+def helper_environment() -> dict[str, str]:
+    return _QUIET | {name: each for name, each in os.environ.items() if not name.startswith("HOLDGATE_")}
 
 
 def _send(helper: "subprocess.Popen[bytes]", records: list[Run | Served]) -> str | None:

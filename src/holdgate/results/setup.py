@@ -23,6 +23,24 @@ class Added(Result):
 
 
 @dataclass(frozen=True)
+class Appended(Result):
+    task: str
+    rows: dict[str, int]  # on each side now
+    added: dict[str, int]
+    already_there: int
+    labelled_otherwise: int  # of those already there, which keep the label that they had
+    left_out: int  # relatives of retired rows, or of both held-out and visible ones
+    new_labels: dict[str, list[str]]
+    detectable_gain: float | None
+
+
+@dataclass(frozen=True)
+class Removed(Result):
+    task: str
+    kept_in: Path
+
+
+@dataclass(frozen=True)
 class Frozen(Result):
     task: str
     rows: int
