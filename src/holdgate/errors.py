@@ -1,5 +1,7 @@
 """Every failure that holdgate reports on purpose. A hold or a reject is a result, not an error."""
 
+import sys
+
 
 class HoldgateError(Exception):
     """`code` is stable for programs to match on; `exit_code` is what the command line returns."""
@@ -67,11 +69,29 @@ class ConflictError(UnavailableError):
     code = "conflict"
 
 
+_EXTRAS = {
+    "cloud": ("obstore",),
+    "dspy": ("dspy", "gepa", "optuna"),
+    "embeddings": ("safetensors", "tokenizers"),
+    "local": ("gguf", "huggingface_hub", "xllamacpp"),
+    "mlflow": ("mlflow",),
+    "parquet": ("pyarrow",),
+    "ray": ("ray",),
+    "serve": ("prometheus_client", "uvloop"),
+}
+
+
 def missing_extra(error: ModuleNotFoundError) -> InputError:
-    extras = dict.fromkeys(["gguf", "huggingface_hub", "xllamacpp"], "local")
-    extras |= {"obstore": "cloud", "ray": "ray", "prometheus_client": "serve", "uvloop": "serve"}
-    extra = extras.get(str(error.name), "pipeline")
+    package = str(error.name).partition(".")[0]
+    if package in ("fcntl", "resource", "nono_py") and sys.platform == "win32":
+        return InputError("On Windows, holdgate has its client and `serve`. Run the other commands under WSL.")
+    if package == "litellm":
+        return InputError(
+            "This model is reached through litellm, which comes with the `litellm` extra: in a checkout of holdgate, "
+            'pip install ".[litellm]". Anthropic\'s models need none, with `api: messages` in holdgate.yaml.'
+        )
+    extra = next((name for name, packages in _EXTRAS.items() if package in packages), "cli")
     return InputError(
-        f"This needs {error.name}, which comes with the `{extra}` extra. "
-        f'In a checkout of holdgate, run: pip install ".[{extra}]"'
+        f"This needs {package}, which comes with the `{extra}` extra. Install holdgate again with that: "
+        f'in a checkout of it, pip install ".[{extra}]"'
     )

@@ -48,7 +48,7 @@ def test_a_missing_extra_prints_its_install_command(team):
     code = "import sys; sys.modules['pydantic'] = None; from holdgate.cli import main; sys.exit(main(['status']))"
     done = subprocess.run([sys.executable, "-c", code], cwd=team.root, capture_output=True, text=True)
     assert done.returncode == 2
-    assert 'pip install ".[pipeline]"' in done.stderr
+    assert 'pip install ".[cli]"' in done.stderr
 
 
 def test_a_terminal_gets_a_progress_bar_that_stays_off_standard_output(team):

@@ -32,10 +32,15 @@ class _ListedPrice(Price):
 
 @cache
 def _catalog() -> dict[str, Any]:
-    # Read as a file, because importing litellm takes seconds.
+    """OpenAI's and Anthropic's models need no litellm, so a copy of their part of its list comes with holdgate."""
+    return litellms_list() or dict(json.loads(Path(__file__).with_name("catalog.json").read_bytes()))
+
+
+def litellms_list() -> dict[str, Any]:
+    """Empty if it is not installed. Read as a file, because importing litellm takes seconds."""
     package = importlib.util.find_spec("litellm")
     if package is None or package.origin is None:
-        return {}  # as under the `serve` extra, where no price is needed
+        return {}
     path = Path(package.origin).with_name("model_prices_and_context_window_backup.json")
     return dict(json.loads(path.read_bytes()))
 

@@ -1,11 +1,14 @@
 """What people are told as a command goes on: runs in MLflow, the webhook, and the result that `report` will show."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 
 from holdgate import files
 from holdgate.artifact.outputs import as_text
 from holdgate.artifact.version import Version
+from holdgate.errors import missing_extra
 from holdgate.execute.session import Observer, Session
 from holdgate.progress import Progress
 from holdgate.project.layout import ProjectConfig, TaskConfig
@@ -21,10 +24,21 @@ from holdgate.results.evaluation import Evaluated
 _USAGE = ("calls", "cached", "input_tokens", "output_tokens", "cost")
 
 
+def _has_mlflow(project: ProjectConfig, progress: Progress) -> bool:
+    """It is an extra. Only a team that has asked for it is told that it is missing."""
+    if project.policy.mlflow == "off":
+        return False
+    if find_spec("mlflow"):
+        return True
+    if "mlflow" in project.policy.model_fields_set or os.environ.get("MLFLOW_TRACKING_URI"):
+        progress.note(f"MLflow will not record this run. {missing_extra(ModuleNotFoundError(name='mlflow'))}")
+    return False
+
+
 @contextmanager
 def recording(project: ProjectConfig, progress: Progress, *, is_long: bool = True) -> Iterator[Session]:
     """For a command that `is_long`, MLflow starts to load at once, so that it is ready by the end."""
-    with closing(Tracker(project.root, project.policy.mlflow == "on", progress.note)) as tracker:
+    with closing(Tracker(project.root, _has_mlflow(project, progress), progress.note)) as tracker:
         if is_long:
             tracker.start()
         yield Session(progress, _Records(project, tracker, progress))

@@ -13,7 +13,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from holdgate.errors import HoldgateError
+from holdgate.errors import HoldgateError, missing_extra
 from holdgate.sandbox.confine import confine
 from holdgate.sandbox.selftest import find_holes
 
@@ -87,7 +87,7 @@ def main() -> None:
     except HoldgateError as error:
         channel.send({"error": str(error)})
     except ModuleNotFoundError as error:
-        channel.send({"error": f'This needs {error.name}. In a checkout of holdgate, run: pip install ".[pipeline]"'})
+        channel.send({"error": str(missing_extra(error))})
 
 
 if __name__ == "__main__":

@@ -8,13 +8,13 @@ import json
 import logging
 import os
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from importlib.resources import files as package_files
 from typing import Any
 
-import uvloop
 import yaml
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -82,7 +82,15 @@ def serve(project: ProjectConfig, store: str | None, host: str, port: int, annou
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     options: dict[str, Any] = {"access_log": None, "print": None, "shutdown_timeout": _SHUTDOWN_SECONDS}
     # A call whose caller has gone would still be paid for, and would keep others waiting.
-    web.run_app(app, sock=listener, handler_cancellation=True, loop=uvloop.new_event_loop(), **options)
+    web.run_app(app, sock=listener, handler_cancellation=True, loop=_new_loop(), **options)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":  # for which there is no uvloop
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
