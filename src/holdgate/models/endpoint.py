@@ -14,10 +14,12 @@ import aiohttp
 from holdgate.artifact.calls import is_openai_compatible
 from holdgate.models import catalog
 from holdgate.models.budget import Budget, require_bound
+from holdgate.models.cutting import Cuts
 from holdgate.models.embedded import weights
 from holdgate.models.embedded.server import running
 from holdgate.models.keys import OPENAI, Destination, secrets
 from holdgate.models.media import most_input_tokens
+from holdgate.models.pace import Pace
 from holdgate.models.reply import BudgetSpentError, ProviderError, Reply, read_completion
 from holdgate.models.transports import Embedded, LiteLLM, Native, OpenAICompatible, Transport
 from holdgate.models.verbatim import Verbatim
@@ -25,8 +27,6 @@ from holdgate.project.policy import ModelPolicy
 
 Answer = TypeVar("Answer")
 FIRST_WAIT, MAX_WAIT, MAX_TOTAL_WAIT = 0.25, 30.0, 120.0
-
-_next_start: dict[str, float] = {}  # for the whole process, so that a pace holds across its steps and tasks
 
 
 class Endpoints:
@@ -53,12 +53,14 @@ class Endpoint:
         self.price = catalog.price_of(model)
         # The embedded server is fastest with one request at a time, in order, on one cached prefix.
         self.concurrency = 1 if model.is_embedded else model.concurrency
-        self._slots = asyncio.Semaphore(self.concurrency)
         self._has_answered = False
         self._destination = Destination(model)
         self._key = self._destination.key
         self._transport: Transport | None = None
         self.identity = f"{model.model} at {model.api_base}" if model.api_base else model.model
+        self.pace = Pace(self.identity, self.concurrency, model.requests_per_minute)
+        # The providers' own servers, and the embedded one, refuse a prompt that is too long.
+        self._cuts = Cuts() if model.api_base or model.provider.startswith("ollama") else None
         self.cache_key = f"{self.identity} by {model.api}" if model.api else self.identity
         if model.is_embedded:
             path = weights.locate(model.model, run.root)
@@ -72,7 +74,7 @@ class Endpoint:
         retries = _Retries(self.model.retries)
         while True:
             try:
-                async with self._slots:
+                async with self.pace.turn():
                     return await self._try(request, budget)
             except BudgetSpentError:
                 if retries.last and not self._has_answered:  # an outage that eats the budget is still an outage
@@ -89,8 +91,7 @@ class Endpoint:
         retries, has_begun = _Retries(self.model.retries), False
         while True:
             try:
-                async with self._slots, aclosing(self.connect().stream(request)) as chunks:
-                    await self._keep_pace()
+                async with self.pace.turn(), aclosing(self.connect().stream(request)) as chunks:
                     budget.calls += 1
                     while chunk := await self._in_time(anext(chunks, b"")):
                         has_begun = True
@@ -104,7 +105,6 @@ class Endpoint:
 
     async def _try(self, request: dict[str, Any], budget: Budget) -> Reply:
         transport = self.connect()
-        await self._keep_pace()
         held = 0.0 if budget.max_cost is None else require_bound(self.most_cost(request), self.model.model)
         await budget.take(held)
         charge, started = held, time.monotonic()  # a call that is never answered may still be billed in full
@@ -121,13 +121,9 @@ class Endpoint:
         finally:
             budget.settle(held, charge)
         self._has_answered = True
+        if self._cuts:
+            self._cuts.check(request, reply)
         return reply
-
-    async def _keep_pace(self) -> None:
-        if self.model.requests_per_minute:
-            start = max(_next_start.get(self.identity, 0.0), time.monotonic())
-            _next_start[self.identity] = start + 60 / self.model.requests_per_minute
-            await asyncio.sleep(start - time.monotonic())
 
     async def _in_time(self, answer: Awaitable[Answer]) -> Answer:
         try:

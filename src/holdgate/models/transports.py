@@ -67,8 +67,8 @@ class OpenAICompatible:
     async def stream(self, request: dict[str, Any]) -> AsyncGenerator[bytes]:
         async with self._posting(request | {"stream": True}) as response:
             async for line in response.content:
-                if line.startswith(b"data:"):
-                    yield (chunk := line[5:].strip())
+                if line.startswith(b"data:") and (chunk := line[5:].strip()):
+                    yield chunk
                     if chunk == DONE:
                         return
         raise ProviderError("ended its stream before the reply was whole")

@@ -6,6 +6,7 @@ import html
 import ipaddress
 import json
 import logging
+import math
 import os
 import socket
 import sys
@@ -26,6 +27,7 @@ from holdgate.artifact.inputs import IMAGES
 from holdgate.client.client import Client
 from holdgate.errors import HoldgateError, InputError, ParseError, UnavailableError
 from holdgate.models.endpoint import Endpoints
+from holdgate.models.pace import BusyError, RateLimitError
 from holdgate.models.reply import ProviderError
 from holdgate.project.layout import ProjectConfig
 from holdgate.server.following import PolicyClient, model_at_start
@@ -35,7 +37,14 @@ TOKEN_VARIABLE = "HOLDGATE_SERVE_TOKEN"
 MAX_REQUEST_BYTES, MAX_WITH_IMAGES = 4 * 2**20, 32 * 2**20
 _SHUTDOWN_SECONDS = 30
 _OPEN_PATHS = ("/healthz", "/readyz")
-_STATUSES = {NotFoundError: 404, InputError: 400, ParseError: 502, ProviderError: 502, UnavailableError: 503}
+_STATUSES = {
+    NotFoundError: 404,
+    InputError: 400,
+    ParseError: 502,
+    ProviderError: 502,
+    RateLimitError: 429,
+    UnavailableError: 503,
+}
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -118,6 +127,8 @@ def _application(routes: Routes, client: Client, token: str, max_bytes: int) -> 
             if isinstance(error, ProviderError) and error.ending == "refused":
                 status = 400  # so that the caller does not send it again
             response = _error(status, error.code, error.summary if isinstance(error, ProviderError) else str(error))
+            if isinstance(error, BusyError):
+                response.headers["Retry-After"] = str(math.ceil(error.retry_after))
         task = request[PROMPT].content.task if PROMPT in request else ""
         seconds.labels(request.match_info.route.name or "", task, response.status).observe(
             time.perf_counter() - started

@@ -2,8 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,9 +17,10 @@ from holdgate.live.outcomes import outcomes_of
 from holdgate.models.budget import Budget
 from holdgate.models.choice import model_for_published
 from holdgate.models.endpoint import Endpoint, Endpoints
-from holdgate.models.reply import ProviderError, completion_of
+from holdgate.models.reply import completion_of
 from holdgate.project.layout import ProjectConfig
 from holdgate.server.requests import member, read_chat
+from holdgate.server.streams import send_events
 from holdgate.server.thoughts import Thoughts
 
 PROMPT = web.RequestKey("prompt", Prompt)
@@ -66,7 +66,9 @@ class Routes:
 
     async def run(self, request: web.Request) -> web.StreamResponse:
         prompt, inputs = self._prompt(request, request.match_info["task"]), member(await _body(request), "inputs", dict)
-        reply = await (await self._endpoint(prompt)).call(prompt.content.request(inputs), self.budget)
+        upstream, endpoint = prompt.content.request(inputs), await self._endpoint(prompt)
+        endpoint.pace.refuse_if_behind()
+        reply = await endpoint.call(upstream, self.budget)
         identifier = self._outcomes and self._outcomes.record(prompt, **inputs)
         return _named(prompt, {"output": reply.parsed_by(prompt.content), "id": identifier})
 
@@ -75,12 +77,13 @@ class Routes:
         prompt = self._prompt(request, member(body, "model", str))
         call, headers = read_chat(prompt.content, body), {}
         upstream, endpoint = call.request, await self._endpoint(prompt)
+        endpoint.pace.refuse_if_behind()
         if self._outcomes and not call.is_follow_up:  # whose inputs were recorded with the first request
             headers["X-Holdgate-Id"] = self._outcomes.record(prompt, **call.inputs)
         if body.get("stream"):
             options = {"stream_options": {"include_usage": True}} if body.get("stream_options") else {}
             chunks = self._thoughts.left_out(prompt.content, endpoint.stream(upstream | options, self.budget))
-            return await self._stream(request, chunks, headers)
+            return await send_events(request, chunks, headers)
         reply = await endpoint.call(upstream, self.budget)
         if reply.ending == "unparseable":
             raise ParseError("The provider could not read what the model wrote.")
@@ -94,7 +97,10 @@ class Routes:
         if self._outcomes is None:
             raise NotFoundError("Recording is off. Turn it on with `outcomes: {record: true}` in holdgate.yaml.")
         identifier, expected = member(body, "id", str), member(body, "expected", dict)
-        self._outcomes.answer(prompt.content.task, identifier, expected, kind=body.get("kind", "correction"))
+        try:
+            self._outcomes.answer(prompt.content.task, identifier, expected, kind=body.get("kind", "correction"))
+        except OSError as error:
+            raise UnavailableError(f"The answer could not be written: {error.strerror or 'no space'}.") from None
         return _named(prompt, {"id": identifier})
 
     async def models(self, request: web.Request) -> web.StreamResponse:
@@ -127,26 +133,6 @@ class Routes:
             except InputError as error:  # the server's configuration is at fault, not the caller
                 raise UnavailableError(str(error)) from None
         return self._endpoint_of[prompt.digest]
-
-    async def _stream(
-        self, request: web.Request, chunks: AsyncGenerator[bytes], headers: dict[str, str]
-    ) -> web.StreamResponse:
-        response = web.StreamResponse(
-            headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache", **headers}
-        )
-        async with aclosing(chunks):
-            try:
-                async for chunk in chunks:
-                    if not response.prepared:  # until then, a failure can still be an HTTP status
-                        await response.prepare(request)
-                    await response.write(b"data: %b\n\n" % chunk)
-            except ProviderError as error:
-                if not response.prepared:
-                    raise
-                await response.write(b"data: %b\n\n" % json.dumps({"error": {"message": error.summary}}).encode())
-            except ConnectionResetError:
-                pass  # the caller has gone
-        return response
 
 
 async def _body(request: web.Request) -> Values:
