@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from holdgate.api.trial import try_request
 from holdgate.artifact.outputs import Output, Values
 from holdgate.blocking import wait_for
-from holdgate.errors import HoldgateError, InputError, ScorerError
+from holdgate.errors import HoldgateError, ScorerError
 from holdgate.execute.grader import start_grader
 from holdgate.execute.judge import examine, gate_judge
 from holdgate.execute.sandboxes import crew_of, sandbox_rules
@@ -27,8 +28,8 @@ from holdgate.store.trust import Trust
 
 
 def doctor(project: ProjectConfig, only: str | None, progress: Progress) -> Diagnosis:
-    findings = []
-    for name, check in _checks(project, only, progress):
+    findings: list[Check] = []
+    for name, check in _checks(project, only, progress, findings):
         try:
             findings.append(Check(name, True, check()))
         except HoldgateError as error:
@@ -36,7 +37,9 @@ def doctor(project: ProjectConfig, only: str | None, progress: Progress) -> Diag
     return Diagnosis(all(each.ok for each in findings), findings)
 
 
-def _checks(project: ProjectConfig, only: str | None, progress: Progress) -> Iterator[tuple[str, Callable[[], str]]]:
+def _checks(
+    project: ProjectConfig, only: str | None, progress: Progress, so_far: list[Check]
+) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "sandbox", partial(_sandbox, project)
     yield "signing key", partial(_key, project)
     for name, model in project.policy.models.items():
@@ -44,8 +47,12 @@ def _checks(project: ProjectConfig, only: str | None, progress: Progress) -> Ite
     for task in project.tasks(only):
         yield f"{task.name}: store", partial(_store, task)
         yield f"{task.name}: prompt and data", partial(_data, task)
-        yield f"{task.name}: lock", partial(_lock, task)
-        yield f"{task.name}: grader", lambda task=task: wait_for(_grader(task, progress))  # type: ignore[misc]
+        needed = (f"model {task.policy.model}", f"{task.name}: prompt and data")
+        if all(each.ok for each in so_far if each.check in needed):  # or it would only say the same again
+            yield f"{task.name}: request", lambda task=task: wait_for(try_request(task, progress))  # type: ignore[misc]
+        if task.has_rows:
+            yield f"{task.name}: lock", partial(_lock, task)
+            yield f"{task.name}: grader", lambda task=task: wait_for(_grader(task, progress))  # type: ignore[misc]
 
 
 def _sandbox(project: ProjectConfig) -> str:
@@ -77,7 +84,9 @@ async def _model(project: ProjectConfig, model: ModelPolicy, progress: Progress)
             raise ProviderError(f"{error}. Check its {fix}.") from None
     if reply.fault:
         raise ProviderError(f"{model.model} gave no answer", reply.fault)
-    return f"{reply.model} answered in {reply.seconds:.2f} s"
+    is_uncached = model.provider == "anthropic" and not model.api
+    advice = "; with `api: messages`, Anthropic would cache the start of each prompt" if is_uncached else ""
+    return f"{reply.model} answered in {reply.seconds:.2f} s{advice}"
 
 
 def _store(task: TaskConfig) -> str:
@@ -89,6 +98,8 @@ def _store(task: TaskConfig) -> str:
 
 def _data(task: TaskConfig) -> str:
     as_written(task)
+    if not task.has_rows:
+        return f"no rows yet; `holdgate add {task.name} --data FILE` brings them"
     return f"{len(task.visible_rows()):,} training and dev rows"
 
 
@@ -98,7 +109,7 @@ def _lock(task: TaskConfig) -> str:
 
 async def _grader(task: TaskConfig, progress: Progress) -> str:
     grader_files, endpoints = read_grader(task), Endpoints(task.project.root, progress.note)
-    row = task.rows("dev")[0]
+    row = next((row for row in [*task.rows("dev"), *task.rows("train")] if row.is_labelled), None)
     async with crew_of(task.project) as crew, start_grader(task, grader_files, crew) as grader:
         if setup := gate_judge(task, grader_files, endpoints):
             with tempfile.TemporaryDirectory() as scratch:
@@ -107,8 +118,8 @@ async def _grader(task: TaskConfig, progress: Progress) -> str:
                 ) as gateway:
                     await examine(task, setup.on(gateway), grader_files)
             return "the judge scores all of its controls low"
-        if not row.is_labelled:
-            raise InputError(f"{row.place} has no answer to try the grader on. Give the first dev row one.")
+        if row is None:
+            return f"{grader.scorer} starts; no row has an answer to try it on"
         wrong: Values = {name: _other(output, row.demo[name]) for name, output in task.outputs.items()}
         good, bad = await grader.score([row.answered(row.expected), row.answered(wrong)], secret=False)
     words = f"{grader.scorer} gives a right answer {good.value:g} and a wrong one {bad.value:g}"
