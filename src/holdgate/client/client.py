@@ -4,13 +4,17 @@ import os
 import threading
 import weakref
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from holdgate.client.follower import CanReach, Follower, Status
 from holdgate.client.prompt import Prompt
+from holdgate.client.shared import SharedLook
 from holdgate.errors import HoldgateError
 from holdgate.store.backends import open_store
 from holdgate.store.trust import Trust
+
+_AT_THE_SAME_TIME = 1.0  # seconds
 
 _clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
@@ -60,6 +64,7 @@ class Client:
                 for follower in self._followers.values():
                     follower.error = error
                 return
+            self._store.expire()
             for follower in self._followers.values():
                 follower.check(self._store, self._trust)
 
@@ -69,7 +74,7 @@ class Client:
 
     def _start_afresh(self) -> None:
         """Also after a fork, which copies locks in any state and no thread."""
-        self._store = open_store(self._address, self._base)
+        self._store = SharedLook(open_store(self._address, self._base))
         self._reading, self._starting, self._stop = threading.Lock(), threading.Lock(), threading.Event()
         self._is_watching = False
 
@@ -81,15 +86,24 @@ class Client:
                 if key not in self._followers:
                     with suppress(HoldgateError):  # the task may be signed by a key listed since
                         self._trust = Trust.read(self._trust_file)
-                    self._followers[key] = Follower(
-                        self._store, task, version, self._trust, cache=self._cache, can_reach=self._can_reach
-                    )
+                    self._followers[key] = self._new_follower(task, version)
         with self._starting:
             if not self._is_watching:
                 self._is_watching = True
                 arguments = weakref.ref(self), self._stop, self._refresh_seconds, is_inherited
                 threading.Thread(target=_watch, args=arguments, name="holdgate-client", daemon=True).start()
         return self._followers[key]
+
+    def _new_follower(self, task: str, version: int | None) -> Follower:
+        """An app that starts with many tasks looks at the store once, unless a task is not to be found that way."""
+        follow = partial(
+            Follower, self._store, task, version, self._trust, cache=self._cache, can_reach=self._can_reach
+        )
+        if self._store.age < _AT_THE_SAME_TIME:
+            with suppress(HoldgateError):
+                return follow()
+        self._store.expire()
+        return follow()
 
 
 def _watch(reference: "weakref.ref[Client]", stop: threading.Event, every: float, at_once: bool) -> None:

@@ -30,12 +30,18 @@ class Outcomes:
         self.dropped = 0  # records that could not be written
 
     def record(self, prompt: Prompt, /, **inputs: Any) -> str:
-        """Note a request, and give the id to attach its answer to. A full disk costs the record, not the request."""
+        """Note a request, and give the id to attach its answer to. Any fault costs the record, not the request."""
         identifier = os.urandom(12).hex()
         try:
             self.append(prompt.content.task, [{"id": identifier, "version": prompt.version, "inputs": inputs}])
-        except OSError:
+        except Exception as error:  # a full disk, but also `redact`, or an input that JSON cannot hold
+            if not self.dropped:
+                import logging  # only now, as it would slow every start
+
+                cause = error if isinstance(error, OSError) else type(error).__name__  # others may quote the inputs
+                logging.getLogger("holdgate").warning("Outcomes are not being recorded in %s: %s", self._folder, cause)
             self.dropped += 1
+            self._purged.clear()  # so that a folder which has gone is made again
         return identifier
 
     def answer(self, task: str, identifier: str, expected: Values, *, kind: Kind = "correction") -> None:

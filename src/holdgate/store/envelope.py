@@ -14,6 +14,17 @@ from holdgate.store.trust import Trust, TrustedKey, decode_public_key, encode_pu
 PAYLOAD_TYPE = "application/vnd.holdgate.entry+json"
 
 
+class UnlistedKeyError(IntegrityError):
+    """Nothing in the entry is believed. `previous` is only what it claims to follow."""
+
+    def __init__(self, where: str, identifier: object, previous: object) -> None:
+        super().__init__(
+            f"{where} is signed by {str(identifier)[:40]}, which holdgate.pub does not list. "
+            "If that is a teammate's new key, get the holdgate.pub that has it."
+        )
+        self.previous = previous
+
+
 def _signed_bytes(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
 
@@ -47,7 +58,7 @@ def unseal(data: bytes, trust: Trust, where: str) -> tuple[bytes, TrustedKey]:
         [signed] = envelope["signatures"]
         key = trust.find(signed["keyid"])
         if key is None:
-            raise IntegrityError(f"{where} is signed by {signed['keyid']}, which holdgate.pub does not list.")
+            raise UnlistedKeyError(where, signed["keyid"], json.loads(payload)["previous"])
         signature = base64.b64decode(signed["sig"])
         if _proven(key.public, payload, signature) != files.digest(data):  # the chain needs one spelling for each entry
             raise InvalidSignature

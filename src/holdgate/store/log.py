@@ -11,7 +11,7 @@ A version is believed only if its bytes have the digest that a believed entry na
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ from holdgate.artifact.codec import load_version
 from holdgate.artifact.version import Version
 from holdgate.errors import InputError, IntegrityError, NewerFormatError
 from holdgate.store.backends import Source
-from holdgate.store.envelope import unseal
+from holdgate.store.envelope import UnlistedKeyError, unseal
 from holdgate.store.trust import Trust, TrustedKey
 
 FORMAT = 1
@@ -92,21 +92,33 @@ class Log:
             low, high = (low, middle) if self.source.read(entry_file(self.task, middle)) is None else (middle, high)
         return low
 
-    def newest_first(self, start: int | None = None) -> Iterator[Entry]:
+    def newest_first(
+        self, start: int | None = None, *, on_unlisted: Callable[[IntegrityError], object] | None = None
+    ) -> Iterator[Entry]:
         """Verified lazily, so that a reader pays only for the entries that it needs.
 
         From a `start` in the middle, the links back from the newest entry are unchecked: that is for display only.
+        With `on_unlisted`, an entry whose key is not listed is passed over, though it must still link the others.
         """
         later_digests: set[str] = set()
-        expected = None
+        expected: object = None
         for position in range(self.length() if start is None else start, 0, -1):
             name = entry_file(self.task, position)
             where = f"The log entry {self.source}/{name}"
             data = self.source.read(name)
             if data is None:
                 raise IntegrityError(f"{where} is missing. Restore it from git.")
-            payload, key = unseal(data, self.trust, where)
-            record, digest = json.loads(payload), files.digest(data)
+            digest = files.digest(data)
+            try:
+                payload, key = unseal(data, self.trust, where)
+            except UnlistedKeyError as error:
+                if on_unlisted is None or expected not in (None, digest) or (position > 1 and not error.previous):
+                    raise
+                on_unlisted(error)
+                later_digests.add(digest)
+                expected = error.previous
+                continue
+            record = json.loads(payload)
             if record["format"] != FORMAT:
                 raise NewerFormatError(where)
             is_in_place = (record["task"], record["position"]) == (self.task, position)
