@@ -40,7 +40,7 @@ def test_an_unknown_key_in_a_known_entry_is_kept(team):
 
 
 def test_an_entry_that_must_be_understood_stops_writers_and_no_app(team):
-    team.forge("traffic-attempt", {"attempt": 7}, must_understand=True)
+    team.forge("future-attempt", {"attempt": 7}, must_understand=True)
     team.write_prompt(routing.FULL_PROMPT)
     assert "Upgrade" in team.refusal("gate", TASK, "--candidate", "prompt")
     assert team.client().status(TASK).error is None

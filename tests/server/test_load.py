@@ -82,7 +82,9 @@ def test_callers_that_give_up_leave_no_debt_and_shorten_the_queue(clock):
         callers = await waiting_in(queue, 4)
         with pytest.raises(RateLimitError):
             queue.refuse_if_behind()
+        await give_up(callers)
         clock.now = 60
+        callers = await waiting_in(queue, 4)
         queue.refuse_if_behind()
         await give_up(callers)
 
