@@ -8,6 +8,7 @@ from support.responding import called, said
 from support.shapes import CACHED, PIXEL, TRACK, assistant, system, user
 
 from holdgate.artifact import body as bodies
+from holdgate.artifact.bank import Bank
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.codec import load_version
 from holdgate.artifact.native.requests import native_body
@@ -125,6 +126,14 @@ def marks_in(value, path=""):
 )
 def test_the_cache_mark_follows_only_what_every_request_shares(turns, more, marks):
     assert marks_in(prompt_of("messages", *turns, **more).request(text="Hi")) == marks
+
+
+def test_no_cache_mark_follows_a_picked_demo():
+    rows = [{"text": text, "answer": "ok"} for text in ("Fixed", "Where is my parcel?", "Pay me back")]
+    version = replace(prompt_of("messages", demos=rows[:1]).content, bank=Bank.of(rows[1:]), picks=1)
+    request = version.apps_request({"text": "My parcel?"})
+    assert [turn["content"] for turn in request["messages"][::2]] == ["Fixed", "Where is my parcel?", "My parcel?"]
+    assert marks_in(request) == ["/messages/1/content/0"]
 
 
 def test_a_blank_input_and_a_budget_for_thinking_still_make_a_request_that_anthropic_takes():

@@ -159,6 +159,22 @@ def test_a_version_keeps_its_api_when_policy_moves_on(team, provider):
     assert running.status(TASK).error
 
 
+def test_the_judge_speaks_its_own_api(empty, provider):
+    def answer(request):
+        if request["model"] != "judge":
+            return routing.answer(request)
+        is_right = json.loads(request["messages"][0]["content"])["answer"]["reply"] in routing.TOPICS.values()
+        return natives.reply(request, json.dumps({"reason": "Says the judge.", "score": 10 * is_right}))
+
+    provider.answer = answer
+    empty.configure(models={"judge": {"model": "anthropic/judge", "api": "messages", "api_base": provider.address}})
+    (empty.root.parent / "rubric.txt").write_text("Is it a queue?")
+    rows = [{"text": row["text"]} for row in routing.rows(24)]
+    empty.add(rows, "--rubric", "../rubric.txt", outputs="reply", prompt=routing.FULL_PROMPT)
+    assert empty("eval", TASK, "prompt")["score"] == 1
+    assert "Is it a queue?" in provider.requests[-1]["system"]
+
+
 def test_usage_counts_the_cache_at_its_own_prices(ask, provider):
     usage = {"input_tokens": 10, "cache_read_input_tokens": 200, "cache_creation_input_tokens": 30, "output_tokens": 7}
     provider.answer = lambda request: natives.message(request, natives.text("Hi"), usage=usage)
