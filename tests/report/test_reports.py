@@ -72,7 +72,7 @@ def test_the_pytest_helper(team):
 
 def test_doctor_passes_a_sound_project(team):
     assert "exact gives a right answer 1 and a wrong one 0" in team.text("doctor")
-    assert len(team.provider.requests) == 1
+    assert len(team.provider.requests) == 2
 
 
 def test_doctor_names_the_fix_for_each_failure(team, provider):

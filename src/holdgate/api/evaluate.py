@@ -81,8 +81,6 @@ def _sides(
         moved = _on_entry(task, entry)
         written = as_written(moved)
         version = replace(named(task, history, which), **{name: getattr(written, name) for name in _OF_THE_MODEL})
-        if version.frame and version.api != named(task, history, which).api:
-            raise InputError(f"{task.name} is a request in the shape of one API, and {entry} names another `api`.")
         yield f"{which} on {entry}", Side(CANDIDATE, version, evaluator.endpoints.get(moved.model))
 
 

@@ -28,23 +28,23 @@ class Status:
 @dataclass(frozen=True)
 class Found:
     prompt: Prompt
-    head: Entry  # the newest entry of the log
-    too_new: NewerFormatError | None  # why a later version was passed over
+    head: Entry  # the newest entry of the log that is believed
+    passed_over: IntegrityError | None  # why a later entry was: it is too new, or its key is not listed
 
 
 def find(source: Source, task: str, trust: Trust, pinned: int | None = None) -> Found:
-    """The verified version to serve or, if this release cannot render that, the last one served that it can."""
+    """The verified version to serve or, if it cannot be verified or rendered here, the last one served that can."""
     check_task_name(task)
-    log, head, too_new = Log(source, task, trust), None, None
-    for entry in log.newest_first():
+    log, head, passed_over = Log(source, task, trust), None, list[IntegrityError]()
+    for entry in log.newest_first(on_unlisted=passed_over.append):
         head = head or entry
         if entry.serves and pinned in (None, entry.body["version"]):
             try:
-                return Found(_prompt_of(entry, log), head, too_new)
+                return Found(_prompt_of(entry, log), head, next(iter(passed_over), None))
             except NewerFormatError as error:
-                too_new = too_new or error
-    if too_new:
-        raise too_new
+                passed_over.append(error)
+    if passed_over:
+        raise passed_over[0]
     if pinned is not None and head:
         raise InputError(f"{task} has no version {pinned} in {source}.")
     raise InputError(f"Nothing is served for {task} in {source}. Check that address, or run `holdgate run {task}`.")
@@ -71,7 +71,7 @@ class Follower:
         self._head: Entry | None = None
         self._fields: object = None
         self._confirmed, self._copy = 0.0, None
-        self._too_new: NewerFormatError | None = None
+        self._passed_over: IntegrityError | None = None
         self.error: HoldgateError | None = None
         with suppress(Exception):  # a missing or damaged copy, or no home folder, is simply no copy
             if cache:
@@ -93,10 +93,11 @@ class Follower:
         try:
             store.refresh()
             self._advance(store, trust)
-            if self._too_new:
-                raise self._too_new.with_traceback(None)
+            if self._passed_over:
+                raise self._passed_over.with_traceback(None)
         except HoldgateError as error:
-            if isinstance(error, NewerFormatError) and self._head and not isinstance(self.error, NewerFormatError):
+            is_news = self._head and type(error) is not type(self.error)
+            if (error is self._passed_over or isinstance(error, NewerFormatError)) and is_news:
                 import logging  # only now, as it would slow every start
 
                 logging.getLogger("holdgate").warning("Still serving version %s. %s", self.prompt.version, error)
@@ -123,7 +124,7 @@ class Follower:
             raise IntegrityError(f"The log of {self._task} in {store} has a gap.")
         if self._fields and prompt.content.interface != self._fields:
             raise InputError(
-                f"Version {prompt.version} of {self._task} has other fields or code than this app started with. "
+                f"Version {prompt.version} of {self._task} has other fields, code or `api` than this app started with. "
                 "Deploy an app that is ready for it."
             )
         has_moved = self._fields and prompt.endpoint != self.prompt.endpoint
@@ -135,7 +136,7 @@ class Follower:
         if self._copy and (self._head is None or head.digest != self._head.digest):
             with suppress(OSError):  # serving goes on with a read-only home
                 files.write(self._copy, snapshot.data, mode=0o600)
-        self.prompt, self._head, self._trust, self._too_new = prompt, head, trust, found.too_new
+        self.prompt, self._head, self._trust, self._passed_over = prompt, head, trust, found.passed_over
 
 
 def read_once(store: Source, trust_file: Path, task: str) -> Prompt:

@@ -106,8 +106,9 @@ class Compilation:
         task, thinker = self._task, self._task.reflection_model
         settings = thinker.settings
         if thinker is task.model:  # limits meant for short answers would cut off every reflection
-            limits = dict.fromkeys(settings.keys() & REPLY_LIMITS, REFLECTION_TOKENS)
-            settings = {name: value for name, value in settings.items() if name != "stop"} | limits
+            limit = None if thinker.api == "messages" else REFLECTION_TOKENS  # its default leaves room for thinking
+            kept = {name: value for name, value in settings.items() if name not in ("stop", "stop_sequences")}
+            settings = kept | dict.fromkeys(settings.keys() & REPLY_LIMITS, limit)
         return {
             "task": Route(self._endpoints.get(task.model), self._base.settings),
             "reflection": Route(self._endpoints.get(thinker), settings),
