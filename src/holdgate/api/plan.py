@@ -7,6 +7,7 @@ from holdgate.gate.attempts import Ledger
 from holdgate.gate.designs import design_for, observations_in
 from holdgate.gate.estimate import calls_a_side, cost_a_call, largest_candidate, tokens_a_call
 from holdgate.gate.experiment import opponents, recorded_sizes
+from holdgate.gate.traffic.estimate import labels_to_expect
 from holdgate.heldout.cases import HeldOut
 from holdgate.models import catalog
 from holdgate.models.choice import model_for_published
@@ -25,9 +26,15 @@ def plan(task: TaskConfig, options: CompilePolicy) -> Plan:
     """Calls are upper bounds, but for retries and a program's loops. Costs assume all the demos allowed."""
     if task.model.is_embedded:
         weights.locate(task.model.model, task.project.root)  # or a misspelt one would be planned at no cost
-    heldout, history = HeldOut.locked(task), task.history()
-    ledger, candidate = Ledger(history, heldout), largest_candidate(task, options)
-    design, per_call = _next_design(heldout, history, ledger), cost_a_call(task, candidate, task.model)
+    heldout, history = HeldOut.if_any(task), task.history()
+    ledger, is_builtin = Ledger(history, heldout), check_grader(task, heldout.grader)
+    design = _next_design(heldout, history, ledger, is_builtin)
+    traffic = labels_to_expect(task, design.attempt, is_builtin=is_builtin)
+    if not task.has_rows:
+        nothing = Estimate(0, 0.0)
+        return Plan(task.name, 0, 0.0, nothing, nothing, 0, 0, design.attempt, design.level, None, 0, traffic)
+    candidate = largest_candidate(task, options)
+    per_call = cost_a_call(task, candidate, task.model)
 
     calls = 0 if options.optimizer == "none" else options.max_calls
     reflections = calls * _REFLECTION_SHARE
@@ -54,6 +61,7 @@ def plan(task: TaskConfig, options: CompilePolicy) -> Plan:
         level=design.level,
         detectable_gain=design.detectable_gain,
         uses_left=ledger.uses_left,
+        traffic=traffic,
     )
 
 
@@ -63,18 +71,18 @@ def calibrate(task: TaskConfig, trials: int) -> Calibrated:
     if not (sizes := recorded_sizes(task)):
         raise InputError(f"No scores are recorded for {task.name} yet. Run `holdgate gate {task.name} --preview`.")
     heldout, history, policy = HeldOut.locked(task), task.history(), task.policy.gate
-    design = _next_design(heldout, history, Ledger(history, heldout))
+    design = _next_design(heldout, history, Ledger(history, heldout), check_grader(task, heldout.grader))
     rates = calibration.calibrate(sizes, design, design.attempt, policy.alpha, policy.min_gain, trials)
     return Calibrated(
         task.name, sizes.total(), 1 - sizes[0] / sizes.total(), design.total, design.attempt, trials, rates
     )
 
 
-def _next_design(heldout: HeldOut, history: History, ledger: Ledger) -> Design:
+def _next_design(heldout: HeldOut, history: History, ledger: Ledger, is_builtin: bool) -> Design:
     task, served = heldout.task, history.state.served
     attempt = 1 + ledger.attempts(history.version(served).behaviour if served else "")
-    is_builtin = check_grader(task, heldout.grader)
-    return design_for(task.policy, heldout.rows, observations_in(task, heldout.rows), attempt, is_builtin=is_builtin)
+    observations = observations_in(task, heldout.rows) if heldout.rows else []
+    return design_for(task.policy, heldout.rows, observations, attempt, is_builtin=is_builtin)
 
 
 def _total(parts: list[tuple[float, float | None]]) -> float | None:

@@ -11,6 +11,7 @@ from holdgate.gate.gate import Gate
 from holdgate.gate.traffic.gate import TrafficGate
 from holdgate.gate.traffic.requests import Source
 from holdgate.gate.traffic.sample import Sample
+from holdgate.heldout.cases import HeldOut
 from holdgate.heldout.queue import waits_of
 from holdgate.project.candidates import latest_candidate
 from holdgate.project.layout import TaskConfig
@@ -35,7 +36,7 @@ def gate_proposal(
     gate = TrafficGate(task, candidate, session)
     if gate.has_begun:
         return gate.so_far()
-    if on_traffic or not task.has_rows:
+    if on_traffic or not HeldOut.exists(task):
         return gate.on(True, written=written)
     return Gate(task, candidate, session).decide(written)
 

@@ -31,7 +31,7 @@ def setup(project: ProjectConfig, backup: Path) -> SetUp:
         )
     elif backup.is_relative_to(project.root) or backup.exists():
         raise InputError(f"--backup must name a new file outside the project, and {backup} is not one.")
-    heldouts = [HeldOut.locked(task) for task in project.tasks() if task.has_rows]
+    heldouts = [HeldOut.locked(task) for task in project.tasks() if HeldOut.exists(task)]
     retired = {path: read_private(path) for folder in project.heldout.glob("*/") for path in retired_in(folder)}
     for heldout in heldouts:
         _ = heldout.rows, heldout.task.history()

@@ -17,6 +17,7 @@ from holdgate.ci.wording import ASK, ASK_ON_TRAFFIC, section
 from holdgate.errors import HoldgateError, InputError, NotPassedError
 from holdgate.execute.kinds import kind_of
 from holdgate.execute.written import as_proposed, load_candidate
+from holdgate.heldout.cases import HeldOut
 from holdgate.project.layout import PROMPT_FILE, TaskConfig
 from holdgate.project.prompt import write_text_of
 from holdgate.publish.passes import propose, proposed
@@ -98,8 +99,8 @@ class Steps:
             if f"holdgate/{task.name}" in waiting or not task.history().state.served:
                 lines.append(f"{task.name}: skipped; nothing is served yet, or its last pull request is still open.")
                 continue
-            if not task.has_rows:
-                lines.append(f"{task.name}: skipped; it has no rows yet.")
+            if not HeldOut.exists(task):
+                lines.append(f"{task.name}: skipped; it has no {'held-out ' if task.has_rows else ''}rows yet.")
                 continue
             result = self._api.task(task.name).improve()
             if result.passed:

@@ -1,6 +1,6 @@
-"""What `label` says."""
+"""What `label` says, and `plan` about labels."""
 
-from holdgate.results.labels import Labelled
+from holdgate.results.labels import Labelled, LabelPlan
 
 _HOW = (
     "Fill in the empty columns: the right answer or, under `better`, a, b or tie. A row that is left empty goes on "
@@ -20,3 +20,11 @@ def labelled(result: Labelled) -> str:
     others = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
     left = f"{result.labels_wanted:,} rows still wait" if result.labels_wanted else "No row waits"
     return f"Took in {result.taken:,} labels{others}. {left}.\nNext: holdgate gate {task} --traffic"
+
+
+def expected(plan: LabelPlan) -> str:
+    worth = f"a gain of {100 * plan.gain:g} points" if plan.gain else "a candidate that is just as good"
+    return (
+        f"about {plan.labels:,} {'votes' if plan.by_votes else 'labels'} for {worth}, if {plan.differing:.0%} of the "
+        f"rows differ; {plan.most_labels:,} if it reads all of its {plan.most_rows:,} rows"
+    )

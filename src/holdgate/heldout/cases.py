@@ -40,6 +40,11 @@ class HeldOut:
         """Raises unless rows and grader are as they were frozen. Sealed rows are opened only when they are needed."""
         if not task.lock_file.exists():
             task.require_rows()
+            if not cls.exists(task):
+                raise InputError(
+                    f"{task.name} has no held-out rows. Run `holdgate add {task.name} --data FILE`, or gate it with "
+                    "--traffic."
+                )
             raise InputError(f"The held-out set of {task.name} is not frozen. Run `holdgate freeze {task.name}`.")
         lock = _read_lock(task)
         try:
@@ -54,9 +59,11 @@ class HeldOut:
     @classmethod
     def if_any(cls, task: TaskConfig) -> "HeldOut":
         """As `locked`, or an empty set for a task that has none, and so can be gated only on traffic."""
-        cases = task.cases_file
-        has_some = any(path.exists() for path in (task.lock_file, cases, sealed_name(cases)))
-        return cls.locked(task) if has_some else cls.of(task, b"")
+        return cls.locked(task) if cls.exists(task) else cls.of(task, b"")
+
+    @staticmethod
+    def exists(task: TaskConfig) -> bool:
+        return any(path.exists() for path in (task.lock_file, task.cases_file, sealed_name(task.cases_file)))
 
     @classmethod
     def _pinned_by(cls, task: TaskConfig, pins: dict[str, Any]) -> "HeldOut":

@@ -1,17 +1,23 @@
-"""Turns new outcomes into training and dev rows."""
+"""Turns new outcomes, and labels that a gate on traffic has used, into training and dev rows."""
+
+from contextlib import suppress
 
 from holdgate import files
 from holdgate.data.rows import Row
 from holdgate.data.split import apart_from
-from holdgate.data.table import json_lines
+from holdgate.data.table import Record, json_lines
+from holdgate.errors import InputError
 from holdgate.execute.evaluator import Evaluator
 from holdgate.execute.session import Session
+from holdgate.gate.traffic.requests import rows_of
 from holdgate.heldout.cases import HeldOut
+from holdgate.heldout.queue import waits_of
 from holdgate.live.outcomes import Book
 from holdgate.live.reading import Reading, keys_of
-from holdgate.live.signals import offered
+from holdgate.live.signals import may_train_on, offered
 from holdgate.project.layout import TaskConfig
 from holdgate.project.live_rows import LIVE
+from holdgate.results.labels import Labelled
 from holdgate.results.live import Signals
 from holdgate.store.events import Baseline, Cycle
 from holdgate.store.history import History
@@ -51,14 +57,40 @@ def learn(task: TaskConfig, history: History, book: Book, session: Session) -> t
     return Signals(*counts, evaluator.budget.calls), read
 
 
+def learn_from_traffic(task: TaskConfig) -> Labelled:
+    """Only from attempts that are decided. No later one reads their rows, so these are evidence no longer."""
+    history, labelled = task.history(), []
+    for wait in (each for each in waits_of(task, history) if each.decision and each.is_here):
+        for identifier, given in wait.journal().final.items():
+            with suppress(InputError):  # it was given for the task's earlier fields
+                if isinstance(given, dict):
+                    labelled += rows_of(task, [Record(identifier, wait.questions[identifier].inputs | given)])
+    known = {row.text for row in task.visible_rows()}
+    new = [row for row in labelled if row.text not in known]
+    allowed = [row for row in new if may_train_on(row, task.project.policy.outcomes)]
+    learned = apart_from(allowed, HeldOut.if_any(task).rows) if allowed else []
+    if not task.has_rows and len(set(map(_side_of, learned))) < 2:
+        raise InputError(
+            f"{task.name} has {len(learned)} labels from decided gates that it may train on, which are too few to "
+            "begin both its training and its dev rows."
+        )
+    Book(task).note_learned(learned, len(history.entries))
+    _add_rows(task, learned)
+    return Labelled(task.name, 0, learned=len(learned), kept_back=len(new) - len(allowed))
+
+
+def _side_of(row: Row) -> str:
+    return "dev" if int(row.fingerprint[:4], 16) < _DEV_SHARE * 2**16 else "train"
+
+
 def _add_rows(task: TaskConfig, new: list[Row]) -> None:
     """A row that is there already keeps its side and takes the newer answer, so doing this twice changes nothing."""
-    sides = {side: task.rows(side) for side in ("train", "dev")}
+    sides = {side: task.rows_if_any(side) for side in ("train", "dev")}
     newer, known = {row.text: row for row in new}, {row.text for rows in sides.values() for row in rows}
     task.shelf.store(image for row in new for image in row.images)
     for side, rows in sides.items():
         cells = [row.cells | newer[row.text].expected if row.text in newer else row.cells for row in rows]
-        mine = (row for row in new if (int(row.fingerprint[:4], 16) < _DEV_SHARE * 2**16) == (side == "dev"))
+        mine = (row for row in new if _side_of(row) == side)
         cells += [row.inputs | row.expected | LIVE for row in mine if row.text not in known]
         if cells != [row.cells for row in rows]:
             files.write(task.file(f"{side}.jsonl"), json_lines(cells))

@@ -36,7 +36,7 @@ def offered(book: Book, reading: Reading, policy: OutcomesPolicy, watched_since:
     kept_back = set()
     for each in new:
         if each.row and each.row.fingerprint not in evidence:
-            if policy.publish_personal or not (_has_a_picture(each.row) or is_personal(each.row.demo)):
+            if may_train_on(each.row, policy):
                 rows[each.kind][each.row.fingerprint] = each.row
             else:
                 kept_back.add(each.key)
@@ -51,6 +51,11 @@ def offered(book: Book, reading: Reading, policy: OutcomesPolicy, watched_since:
         len(kept_back),
         [each for each in new if each.key not in kept_back],
     )
+
+
+def may_train_on(row: Row, policy: OutcomesPolicy) -> bool:
+    """Training rows are committed, and may be published."""
+    return policy.publish_personal or not (_has_a_picture(row) or is_personal(row.demo))
 
 
 def _is_picked(row: Row, share: float) -> bool:

@@ -45,6 +45,18 @@ class Queue(Result):
 
 
 @dataclass(frozen=True)
+class LabelPlan(Result):
+    """For a gate on traffic, if `differing` is the share of rows on which the two versions differ."""
+
+    labels: int  # that pass a true `gain` about four times in five
+    most_labels: int  # if it reads all its rows
+    most_rows: int
+    gain: float
+    differing: float
+    by_votes: bool
+
+
+@dataclass(frozen=True)
 class Labelled(Result):
     task: str
     labels_wanted: int  # still

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from holdgate import files
 from holdgate.api.label import sheet
 from holdgate.api.label.reading import read_given
 from holdgate.data.table import Table, name_of
@@ -19,9 +20,14 @@ _PROBLEMS_SHOWN = 20
 _IS_FINAL = "the gate has read this row's label, so it is final"
 
 
-def label(task: TaskConfig, file: str | os.PathLike[str] | None, data: Table | None) -> Labelled:
-    if (file is None) == (data is None):
-        raise InputError("Give either --export FILE or --data FILE.")
+def label(task: TaskConfig, file: str | os.PathLike[str] | None, data: Table | None, learn: bool) -> Labelled:
+    if sum([file is not None, data is not None, learn]) != 1:
+        raise InputError("Give one of --export FILE, --data FILE and --learn.")
+    if learn:
+        from holdgate.live.learn import learn_from_traffic  # it needs numpy, and the rest does not
+
+        with files.locked(task.folder):
+            return replace(learn_from_traffic(task), labels_wanted=queue(task).labels_wanted)
     return export(task, file or "") if data is None else take_in(task, data)
 
 

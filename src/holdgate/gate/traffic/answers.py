@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from holdgate.artifact.outputs import STRUCTURES, Values
+from holdgate.execute.ahead import mark_in_turns
 from holdgate.execute.grader import Grader
-from holdgate.execute.runner import Mark, Side
+from holdgate.execute.runner import Mark, Runner, Side
 from holdgate.models.reply import Reply
 from holdgate.project.layout import TaskConfig
 from holdgate.scorers.builtin import OF_ALL_FIELDS
@@ -51,6 +52,12 @@ class Unlabelled(Grader):
         return [Score(0.0)] * len(answers)
 
 
+async def answer(runner: Runner, sides: Sequence[Side], count: int) -> None:
+    """Have every side answer the first rows."""
+    if rows := [index for index in range(count) if any(index not in side.marks for side in sides)]:
+        await mark_in_turns(runner, sides, rows)
+
+
 def stored(side: Side, rows: Iterable[int]) -> list[Values]:
     def one(mark: Mark) -> Values:
         reply = vars(replace(mark.reply, raw="", error=""))
@@ -64,3 +71,4 @@ def restore(side: Side, answers: Sequence[Values]) -> None:
     for each in answers:
         mark = Mark(Score(each["score"]), each["output"], Reply(**each["reply"]), each["failure"])
         side.marks[len(side.marks)] = [mark]
+    side.asked.update(side.marks)

@@ -13,7 +13,7 @@ from holdgate import files
 from holdgate.artifact.outputs import Values
 from holdgate.execute.runner import Runner, Side
 from holdgate.gate.designs import design_for
-from holdgate.gate.traffic.answers import Sameness, Unlabelled
+from holdgate.gate.traffic.answers import Sameness, Unlabelled, answer
 from holdgate.gate.traffic.sample import Sample
 from holdgate.labels.weights import Weighing
 from holdgate.project.layout import TaskConfig
@@ -82,7 +82,9 @@ class Evidence:
         """Of the first observations, or as many as `max_labels` allows. Raises LabelsWanted."""
         wanted, affordable = await self._wanted(against, count)
         if wanted:
-            raise LabelsWanted(await self._with_more(wanted, against, count))
+            if questions := await self._with_more(wanted, against, count):
+                raise LabelsWanted(questions)
+            return await self.differences(against, count)  # they differed by a burst of blanks, which has been mended
         self.is_out_of_labels |= affordable < count
         block, differences = self.sample.block, np.zeros(affordable)
         differing = self._differing(against, affordable)
@@ -100,8 +102,7 @@ class Evidence:
     async def _wanted(self, against: Side, count: int) -> tuple[list[int], int]:
         """The rows that lack a label among the first observations, and how many of those there are labels for."""
         rows = range(count * self.sample.block)
-        for side in self._sides:
-            await self.runner.mark(side, rows)
+        await answer(self.runner, self._sides, len(rows))
         self.rows_read, wanted, spent = max(self.rows_read, len(rows)), list[int](), len(self._asked)
         for index in self._differing(against, count) if self._needs_people else ():
             identifier = self.sample.id_of(index, against.version)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from holdgate.artifact.outputs import STRUCTURES, Outputs, Values, as_text
 from holdgate.execute.runner import Side
 from holdgate.gate.labels import CLEAR_LEAD, FEW_VALUES, Label, held_by
+from holdgate.gate.traffic.answers import answer
 from holdgate.gate.traffic.evidence import Evidence
 from holdgate.scorers.acceptable import Path, one_answer
 from holdgate.scorers.sameness import canonical
@@ -66,8 +67,7 @@ async def faded(evidence: Evidence, against: Side, alpha: float, waived: Sequenc
         if lost or count >= total or all(each.lead >= CLEAR_LEAD or each.dropped.is_mistaken for each in tallies):
             return lost
         count = min(total, 2 * count)
-        for side in (evidence.candidate, against):
-            await evidence.runner.mark(side, range(count))
+        await answer(evidence.runner, (evidence.candidate, against), count)
 
 
 def _tallies(evidence: Evidence, against: Side, count: int) -> list[_Tally]:
@@ -95,8 +95,10 @@ def _tallies(evidence: Evidence, against: Side, count: int) -> list[_Tally]:
                 alone.wrong += 1
 
     def is_a_label(key: Key) -> bool:
-        given = values[key[:2]]
-        return outputs[key[0]].type in ("enum", "calls") or (key in given and len(given) <= min(FEW_VALUES, count / 3))
+        given, kind = values[key[:2]], outputs[key[0]].type
+        if kind == "text" and evidence.sample.by_votes:  # a stock phrase is no label
+            return False
+        return kind in ("enum", "calls") or (key in given and len(given) <= min(FEW_VALUES, count / 3))
 
     return [tally for key, tally in tallies.items() if is_a_label(key)]
 
