@@ -66,9 +66,9 @@ class GitHub(ThreadingHTTPServer):
         self.run("comment", {"workflow_run": {"head_sha": pull["head"]["sha"]}})
         return pull
 
-    def ask_for_gate(self, pull, by="maintainer"):
+    def ask_for_gate(self, pull, by="maintainer", words="/holdgate gate"):
         return self.run(
-            "gate", {"issue": {"number": pull["number"]}, "comment": {"body": "/holdgate gate", "user": {"login": by}}}
+            "gate", {"issue": {"number": pull["number"]}, "comment": {"body": words, "user": {"login": by}}}
         )
 
     def merge(self, pull):

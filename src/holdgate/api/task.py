@@ -217,11 +217,16 @@ class Task:
 
         return give(self.config, id, given)
 
-    def label(self, *, export: str | os.PathLike[str] | None = None, data: Table | None = None) -> Labelled:
-        """Write the rows that wait to a CSV, xlsx or JSON Lines file, or take that file back, filled in."""
+    def label(
+        self, *, export: str | os.PathLike[str] | None = None, data: Table | None = None, learn: bool = False
+    ) -> Labelled:
+        """Write the rows that wait to a CSV, xlsx or JSON Lines file, or take that file back, filled in.
+
+        Or `learn`: add the labels that decided gates have used to the training and dev rows.
+        """
         from holdgate.api.label import label
 
-        return label(self.config, export, data)
+        return label(self.config, export, data, learn)
 
     # Looking
 

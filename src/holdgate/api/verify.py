@@ -4,7 +4,7 @@ from holdgate.errors import IntegrityError
 from holdgate.heldout.cases import NO_ROWS, HeldOut
 from holdgate.project.layout import TaskConfig
 from holdgate.results.inspection import TaskVerified
-from holdgate.store.events import Decision, Promotion, Publication, Serving
+from holdgate.store.events import Attempt, Decision, Promotion, Publication, Serving
 
 
 def verify(task: TaskConfig) -> TaskVerified:
@@ -20,7 +20,9 @@ def verify(task: TaskConfig) -> TaskVerified:
             raise IntegrityError(f"Version {event.version} of {task.name} was promoted without a pass.")
         if isinstance(event, Serving):
             control = event.digest
-    is_due_rows = task.has_rows or any(each.verdict.digests["heldout"] != NO_ROWS for each in history.all(Decision))
+    # Training rows alone are in order only where they came from a gate on traffic.
+    gated_on = {each.digests["heldout"] for each in history.all(Attempt)}
+    is_due_rows = bool(gated_on - {NO_ROWS}) or task.lock_file.exists() or (task.has_rows and not gated_on)
     if is_due_rows and not (heldout := HeldOut.locked(task)).is_sealed:
         heldout.check_images()
     return TaskVerified(task.name, len(history.events), len(history.state.versions))

@@ -128,6 +128,7 @@ def parser() -> argparse.ArgumentParser:
     label = command("label", "hand out the rows that a gate on traffic waits for, and take their labels back")
     label.add_argument("--export", type=Path, metavar="FILE", help="write them, as .csv, .xlsx or .jsonl")
     label.add_argument("--data", type=Path, metavar="FILE", help="take that file back, filled in")
+    label.add_argument("--learn", action="store_true", help="make training rows of the labels that gates have used")
 
     rollback = command("rollback", "serve an earlier version again")
     rollback.add_argument("--to", type=int, metavar="N", help="by default the one that the served version replaced")

@@ -6,7 +6,7 @@ from textwrap import indent
 from typing import Any
 
 from holdgate.cli import sources
-from holdgate.cli.labels import labelled
+from holdgate.cli.labels import expected, labelled
 from holdgate.report.evaluation import no_model
 from holdgate.report.summary import dollars, facts_of, in_one_line
 from holdgate.report.tradeoff import Tradeoff
@@ -149,7 +149,10 @@ def _plan(plan: inspection.Plan) -> str:
         "held out": f"{plan.rows:,} rows in {plan.observations:,} observations, {plan.uses_left} uses left",
         "attempt": f"{plan.attempt}, tested at {plan.level:.2g}",
         "can detect": _detectable(plan.detectable_gain),
+        "on traffic": expected(plan.traffic),
     }
+    if not plan.calls:
+        return _facts(f"{plan.task} has no labelled row.", {name: facts[name] for name in ("attempt", "on traffic")})
     return _facts(f"The next run of {plan.task}, with costs estimated from text lengths:", facts)
 
 

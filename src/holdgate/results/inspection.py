@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from holdgate.results.base import Result
+from holdgate.results.labels import LabelPlan
 from holdgate.results.live import Cycled, LastLearned
 
 
@@ -27,6 +28,7 @@ class Plan(Result):
     level: float
     detectable_gain: float | None
     uses_left: int
+    traffic: LabelPlan
 
 
 @dataclass(frozen=True)
