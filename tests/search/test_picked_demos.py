@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from support import routing
 from support.provider import Raw, completion
+from support.serving import serving
 from support.team import TASK, read_rows, write_rows
 
 from holdgate import Project
@@ -92,6 +94,9 @@ def test_what_wins_is_gated_served_and_pulled_whole(picker):
     for request in graded:
         assert prompt.request(text=request["messages"][-1]["content"]) == request
     assert train[0]["text"] in shown_in(prompt.request(text=train[0]["text"]))  # an app loses no demo
+    with serving(picker) as server:
+        server.chat(("user", graded[0]["messages"][-1]["content"]))
+    assert picker.provider.requests[-1] == graded[0]
 
     picker.provider.requests.clear()
     assert 0.7 < picker("eval", TASK, "--on", "train")["score"] < 1
@@ -118,6 +123,20 @@ def test_no_bank_is_published_unless_allowed_and_needed(empty, setting):
     assert not bank_in(compiled["candidate"])
     moves = {each["move"] for each in json.loads(Path(compiled["record"]).read_text())["drafts"]}
     assert ("picks" in moves) == setting["pick_demos"]
+
+
+def test_instructions_are_tuned_on_top_of_a_bank(picker):
+    def answer(request):
+        if routing.is_reflection(request):
+            return "```\nMind the accounts.\n```"
+        copied = copy_a_demo(request)
+        return copied if copied != "account" or "Mind" in request["messages"][0]["content"] else "unsure"
+
+    picker.provider.answer = answer
+    picker.configure_task(freedom="bounded")
+    candidate = picker("compile", TASK, "--max-calls", 290)["candidate"]
+    assert bank_in(candidate)
+    assert "Mind" in json.loads(Path(candidate).read_text())["instructions"]
 
 
 def test_a_request_with_reasoning_banks_the_models_right_replies(empty):

@@ -11,8 +11,8 @@ from unicodedata import ucd_3_2_0 as unicode
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"  # Chinese and Japanese: one or two signs are a word
 _WORD = re.compile(f"[{_UNSPACED}]+|[^ {_UNSPACED}]+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
-# People leave these out: accents, Hebrew and Arabic vowel points, and the choice of an emoji's style.
-_OPTIONAL = re.compile("[\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u0652\ufe00-\ufe0f]")
+# People leave these out: soft hyphens, accents, Hebrew and Arabic vowel points, and the choice of an emoji's style.
+_OPTIONAL = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u0640\u064b-\u0652\ufe00-\ufe0f]")
 _EMOJI = range(0x1F000, 0x1FB00)
 _STEPS = 8  # of a weight, each time that a piece is half as common
 

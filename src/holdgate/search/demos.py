@@ -20,6 +20,7 @@ MOVE = "demos"
 _REPAIRS = 3  # sets that are tried, to win back a label
 GOOD = 0.9  # a score at which a candidate's own answer may be shown as a demo
 LONGEST = 20_000  # characters. Every request repeats every demo, so longer ones cost too much or do not fit.
+ROWS_TO_REFINE = 300  # on a smaller budget, luck would choose among candidates that all pick demos
 _TYPICAL_AMONG = 200
 
 
@@ -68,7 +69,8 @@ class DemoProposer:
             self._bootstrap(best, self._train[: min(2 * self._size, self._evaluator.left // 3)], keep=shown)
         idea = next(self._ideas)
         # Picked demos cost more, so they must go on beating fixed ones alone, also once the instructions are better.
-        candidate = self._showing(idea(best, shown), best, keeps_bank=idea not in (self._typical, self._halved))
+        is_mixed = idea not in (self._typical, self._halved) and self._evaluator.affordable >= ROWS_TO_REFINE
+        candidate = self._showing(idea(best, shown), best, keeps_bank=is_mixed)
         self._state.settle(MOVE, 1, [{candidate: 0.0}] if candidate else [])
 
     def win_back_a_label(self) -> None:

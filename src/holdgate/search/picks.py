@@ -9,12 +9,11 @@ from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.picking import by_kind
 from holdgate.artifact.version import PLAIN
 from holdgate.search.candidate import Candidate
-from holdgate.search.demos import DemoProposer
+from holdgate.search.demos import ROWS_TO_REFINE, DemoProposer
 from holdgate.search.state import SearchState
 
 MOVE = "picks"
 USUAL = 8
-_ROWS_TO_RESIZE = 300  # a smaller budget cannot tell one number of picks from another
 _FEWER = -0.02  # expected of half as many, so that luck on a few rows does not choose them
 
 
@@ -40,7 +39,7 @@ class PickProposer:
         picks = min(state.best.texts[PLAIN].picks or USUAL, self._most, len(rows))
         self._race(bank, {(picks, fixed): 0.0, (picks, 0): 0.0})
         text = state.best.texts[PLAIN]
-        if text.bank == bank and state.evaluator.affordable >= _ROWS_TO_RESIZE:
+        if text.bank == bank and state.evaluator.affordable >= ROWS_TO_REFINE:
             fewer, more = max(1, text.picks // 2), min(2 * text.picks, self._most, len(rows))
             self._race(bank, {(more, len(text.demos)): 0.0, (fewer, len(text.demos)): _FEWER})
 

@@ -45,7 +45,8 @@ class Encoder:
         tokens = [self._tokenizer.encode(text.encode(errors="replace").decode()).ids for text in texts]
         vectors, by_length = np.zeros((len(texts), self._words.shape[1]), np.int16), defaultdict(list)
         for position, ids in enumerate(tokens):
-            by_length[len(ids)].append(position)
+            if ids:
+                by_length[len(ids)].append(position)
         for length, positions in by_length.items():
             for start in range(0, len(positions), step := _TOKENS_AT_ONCE // length):
                 batch = positions[start : start + step]
