@@ -1,8 +1,8 @@
 """How well and how quickly demos are picked, with no language model.
 
-    python benchmarks/picking.py DATA [--seeds 3] [--test-rows 1000] [--embedding sentence-transformers/all-MiniLM-L6-v2]
+    python benchmarks/picking.py DATA [--seeds 3] [--test-rows 1000] [--timed-rows 2000] [--embedding MODEL]
 
-DATA is as for public_data.py. A pick is right if it has the test row's intent or, on restaurant8k, fills the same slots.
+DATA is as for public_data.py. A right pick has the test row's intent or, on restaurant8k, fills the same slots.
 """
 
 import argparse
