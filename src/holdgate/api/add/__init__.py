@@ -84,6 +84,7 @@ def _add(project: ProjectConfig, name: str, source: Source, progress: Progress) 
     settings = {key: value for key, value in (settings | {kind: source.program and entry}).items() if value}
     if not source.program:
         settings["compile"] = {"pick_demos": True}
+        settings["metric"] = settings.pop("metric")  # stays the last line, which scripts replace
     document = Document.read(project.policy_file)
     if request:
         document, chosen = _with_model_of(request, document, project, progress)
