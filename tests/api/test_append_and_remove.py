@@ -136,6 +136,21 @@ def test_a_removed_task_keeps_its_history_and_its_name_renews_nothing(team):
     assert team("gate", TASK, expect=1)["attempt"] == 2
 
 
+def test_only_a_rotation_renews_a_task_that_was_added_again_with_other_rows(empty):
+    def attempt(words):
+        empty.write_prompt(words)
+        return empty("gate", TASK, "--candidate", "prompt", expect=1)["attempt"]
+
+    empty.add(ROWS[:30])
+    empty("baseline", TASK)
+    assert attempt("One.") == 1
+    empty("remove", TASK)
+    empty.add(ROWS[30:60])
+    assert attempt("Two.") == 2
+    empty("rotate", TASK, *data(empty, MORE))
+    assert attempt("Three.") == 1
+
+
 def test_rows_keep_their_sides_under_another_name(empty):
     empty.add(ROWS)
     Project(empty.root).add("again", ROWS + MORE, inputs="text", outputs="intent")

@@ -107,7 +107,8 @@ def test_a_path_that_leads_nowhere_says_where_it_ends(empty):
 
 def test_a_log_gives_its_request_and_says_that_replies_are_unchecked(empty):
     failed = [logged(FRESH[0], "length"), logged(FRESH[1]) | {"response": {"error": {"message": "busy"}}}]
-    prompt = served(empty, "--data", file(empty, [*map(logged, ROWS), *failed]))
+    other = {"request": {"body": {"model": "text-embedding-3-small", "input": "Hi"}}, "response": {"data": []}}
+    prompt = served(empty, "--data", file(empty, [other, *map(logged, ROWS), *failed]))
     assert prompt.request(messages=[user("Hi")]) == {
         "model": "small",
         "temperature": 0,
@@ -116,10 +117,28 @@ def test_a_log_gives_its_request_and_says_that_replies_are_unchecked(empty):
     assert labels(empty, "messages", "answer") == EXPECTED
     assert "nobody has checked" in empty.notes
     assert "2 with no label or finished reply" in empty.notes
+    assert "1 with no list of chat messages" in empty.notes
     assert not any(b"hidden" in data for data in empty.files().values())
     more = file(empty, list(map(logged, FRESH)))
     assert "no row has the field 'answer'" in empty.error("outcomes", TASK, "--data", more)  # it would judge itself
     assert sum(empty("add", TASK, "--append", "--data", more)["added"].values()) == 36
+
+
+def test_a_log_is_traffic_before_and_after_the_task_has_rows(empty):
+    def attempt(words, rows):
+        empty.write_prompt(words, request={"messages": [{"role": "system"}, "{{messages}}"]})
+        empty.provider.requests.clear()
+        verdict = empty("gate", TASK, "--candidate", "prompt", "--traffic", file(empty, rows), expect=1)
+        assert {tuple(turn["role"] for turn in each["messages"]) for each in empty.provider.requests} == {
+            ("system", "user")
+        }
+        return verdict["attempt"]
+
+    Project(empty.root).add(TASK, request={"model": "small", "messages": [SYSTEM, "{{messages}}"]}).baseline()
+    assert attempt("One.", list(map(logged, routing.rows(60, 2)))) == 1
+    chats = [{"messages": [SYSTEM, user(row["text"]), said(row["intent"])]} for row in routing.rows(96, 3)]
+    empty("add", TASK, "--data", file(empty, chats[:36]))
+    assert attempt("Two.", chats[36:]) == 2
 
 
 def test_checked_labels_are_never_watered_down_with_replies(empty):

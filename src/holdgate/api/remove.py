@@ -18,10 +18,10 @@ def remove(project: ProjectConfig, name: str) -> Removed:
     folder = project.heldout / name
     kept = removals(folder) / UNFINISHED
     if name in project.policy.tasks or not (TASK_NAME.fullmatch(name) and kept.exists()):
-        project.task(name)
-        document = Document.read(project.policy_file)
+        task, document = project.task(name), Document.read(project.policy_file)
         edited = without_key(document, ("tasks", name))
         files.write(kept / SETTINGS_FILE, dump(typed(document.data["tasks"][name])).encode())
+        files.write(task.removal_mark, b"Attempts from before the removal count until the next rotation.\n")
         files.write(project.policy_file, edited.text.encode())
     _move(project.root / "compile" / name, kept / "compile")
     for file in (JUDGE_FILE, JUDGE_LABELS, "lock.json"):

@@ -34,6 +34,7 @@ def rotate(task: TaskConfig, table: Table, progress: Progress) -> Rotated:
             raise InputError(f"{data} shares rows with a set that was gated on before, so it would renew nothing.")
         write_private(kept := _retired_file(task, old.digests["heldout"]), old.cases, seal_to)
     new.save(seal_to)
+    task.removal_mark.unlink(missing_ok=True)
     gain = detectable_gain(task.policy, new.rows, task.visible_rows(), progress)
     return Rotated(task.name, len(new.rows), len(offered) - len(new.rows), kept, ledger.uses_left, gain)
 

@@ -87,6 +87,15 @@ def _says_the_label(record: Record, turns: Turns, labels: Sequence[str], as_call
     return False
 
 
+def as_requests(records: Sequence[Record], column: str, *, has_own_system: bool, is_answered_last: bool) -> None:
+    """Logged chats as the app asked them. Their system turn may be that of any version that was served."""
+    for record in records:
+        for turns in chats_in([record], column) or ():
+            start = 1 if has_own_system and is_system(turns[0]) else 0
+            end = -1 if is_answered_last and turns[-1]["role"] == "assistant" else None
+            record.cells[column] = turns[start:end]
+
+
 def take_out_system(records: Sequence[Record], column: str) -> str | None:
     """Take the system turn out of each chat, if those that have one all begin with the same, and give its text."""
     chats = chats_in(records, column) or []

@@ -45,7 +45,7 @@ def read_rows(
     roots = [each for path in followed.values() for each in (steps_of(path)[0], path)]
     spelt = [*roots, *columns]
     raw = read_table(table, spelt, lambda header: [] if exports.headed_by(header) else missing(header))
-    export = exports.export_of(raw[0].cells) if is_open or missing(raw[0].cells) else None
+    export = exports.export_of(raw) if is_open or missing(raw[0].cells) else None
     if not export and missing(raw[0].cells) and exports.headed_by(raw[0].cells):  # it only looked like one
         raw = read_table(table, spelt, missing) if isinstance(table, str | os.PathLike) else raw
     found, sources = _unwrapped(export, raw, columns, name_of(table)) if export else (Intake(raw), None)
@@ -79,7 +79,7 @@ def _unwrapped(export: Export, raw: list[Record], columns: Sequence[str], path: 
     found, sources, spelling = Intake([], export), [], {name.casefold(): name for name in columns}
     for record in raw:
         try:
-            entry: Entry = export.read(record)
+            entry: Entry = export.read(exports.respelt(record))
         except Unusable as cause:
             found.left_out[str(cause)] += 1
             continue
@@ -89,7 +89,7 @@ def _unwrapped(export: Export, raw: list[Record], columns: Sequence[str], path: 
         own = {name: record.cells[name] for name in columns if name in record.cells}  # such as a column of labels
         cells = own | {spelling.get(name.casefold(), name): cell for name, cell in entry.cells.items()}
         found.records.append(replace(entry, cells=cells))
-        sources.append(entry.cells | record.cells)
+        sources.append(entry.cells | {name: export.decoded(cell) for name, cell in record.cells.items()})
     if not found.records:
         raise InputError(f"{path}: no row of it can be used: {in_words(found.left_out)}.")
     return found, sources

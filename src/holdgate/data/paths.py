@@ -16,7 +16,7 @@ def structure_in(cell: Any) -> Any:
     if not isinstance(cell, str) or not cell.lstrip().startswith(("{", "[")):
         return cell
     found = json_in(cell)
-    found = python_value(cell) if found is None else found
+    found = python_value(cell.strip()) if found is None else found
     return cell if found is None else found
 
 

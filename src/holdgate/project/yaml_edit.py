@@ -106,11 +106,16 @@ def without_key(document: Document, key: Sequence[str]) -> Document:
         below = _take_comments_below(holder) if index + 1 == len(holder.value) else []
         below = below or _take_comments_below(holder.value[index][1])
         del holder.value[index]
+        holder.flow_style = holder.flow_style or not holder.value
         section = [each.value for each, _ in root.value].index(above[0])
         following = holder.value[index:] or root.value[section + 1 :]
         if not following:
             return below
-        following[0][0].comment = [None, below + (_comments(following[0][0])[1] or [])]
+        if below:
+            after = following[0][0]
+            for comment in below:
+                comment.start_mark = CommentMark(after.start_mark.column)
+            after.comment = [None, below + (_comments(after)[1] or [])]
         return []
 
     wanted: Any = deepcopy(document.data)

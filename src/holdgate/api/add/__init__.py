@@ -24,7 +24,7 @@ from holdgate.data.rows import Fields, Row
 from holdgate.data.table import Record, json_lines
 from holdgate.errors import InputError
 from holdgate.gate.designs import detectable_gain
-from holdgate.heldout.cases import HeldOut
+from holdgate.heldout.cases import NO_ROWS, HeldOut
 from holdgate.progress import Progress
 from holdgate.project.layout import JUDGE_FILE, POLICY_FILE, PROMPT_FILE, ProjectConfig, TaskConfig
 from holdgate.project.metric import default_metric
@@ -160,8 +160,11 @@ def _added(task: TaskConfig, sides: Mapping[str, list[Row]], given: int, progres
 
 
 def _has_no_rows(task: TaskConfig) -> bool:
-    """As when it was added from its request alone. Once it has been gated, only `rotate` brings held-out rows."""
-    return not task.lock_file.exists() and has_request(task) and not task.history().all(Attempt)
+    """As when it was added from its request alone. Once it has been gated on rows, only `rotate` brings new ones."""
+    if task.lock_file.exists() or not has_request(task):
+        return False
+    attempts = task.history().all(Attempt)
+    return task.removal_mark.exists() or all(each.digests["heldout"] == NO_ROWS for each in attempts)
 
 
 def _reading(task: TaskConfig, source: Source, appends: bool) -> TaskConfig:

@@ -129,7 +129,8 @@ def _with_outputs(source: Source, entries: list[Entry]) -> Source:
     as_calls = any(each.get("tool_calls") for each in answers) and not (properties and _is_about(source, properties))
     fields = [name for name in properties if not _THOUGHTS.search(name)] or properties
     names = list(source.outputs) or ([_CALLS] if as_calls else fields or [ANSWER])
-    if source.rubric or not any(entry.reply for entry in entries):
+    has_a_column = any(name in entry.cells for name in names for entry in entries)
+    if source.rubric or has_a_column or not any(entry.reply for entry in entries):
         return replace(source, outputs=names)
     label_by_replies(entries, names, as_calls=as_calls)
     return replace(source, outputs=names, labelled_by="model")

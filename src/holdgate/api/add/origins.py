@@ -49,7 +49,7 @@ def with_records(project: ProjectConfig, source: Source, progress: Progress) -> 
         source = replace(source, inputs=variables)  # only those with a path need naming
     inputs, labels = variables or source.inputs, [] if source.rubric else source.outputs
     has_paths = any(name in source.paths for name in (*inputs, *labels))
-    is_open = not inputs or not (labels or source.rubric) or has_paths
+    is_open = not inputs or not (labels or source.rubric or variables) or has_paths
     columns = list(dict.fromkeys([*inputs, *labels])) or [MESSAGES]
     rows, given = (
         Intake([]) if table is None else read_rows(table, columns, source.paths, is_open=is_open, is_strict=True)

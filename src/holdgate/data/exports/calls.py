@@ -26,7 +26,7 @@ def call_in(given: Any) -> Call | None:
     given = structure_in(given)
     body = {"messages": given} if isinstance(given, list) else given if isinstance(given, dict) else {}
     turns = structure_in(body.get("messages"))
-    if turns is None and "model" in body and "input" in body:
+    if turns is None and "input" in body and "model" in body and "embed" not in str(body["model"]):
         turns = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
     if not isinstance(turns, list) or not turns or not all(map(is_message, turns)):
         return None

@@ -32,6 +32,7 @@ class Export:
     headers: Sequence[set[str]]  # its rows have all the keys of one of these
     read: Callable[[Record], Entry]
     fits: Callable[[Values], bool] = lambda _: True
+    decoded: Callable[[Any], Any] = lambda cell: cell  # for a path that leads to one of its own cells
 
 
 def entry_of(
@@ -64,5 +65,7 @@ def plain_cells(cells: object) -> Values:
     return {
         name: cell
         for name, cell in pairs
-        if not isinstance(cell, dict | list) and not str(cell).startswith(("{", "[")) and not name.startswith("mlflow.")
+        if not isinstance(cell, dict | list)
+        and not str(cell).lstrip().startswith(("{", "["))
+        and not name.startswith("mlflow.")
     }

@@ -17,11 +17,13 @@ def _cells(record: Record) -> Values:
     return {name.replace("_", "").casefold(): cell for name, cell in record.cells.items() if not is_blank(cell)}
 
 
-def _decoded(cell: Any) -> Any:
+def _unquoted(cell: Any) -> Any:
     """It writes each value as JSON, also one that was JSON already."""
-    if isinstance(cell, str) and cell.startswith('"') and isinstance(inner := json_in(cell), str):
-        cell = inner
-    return structure_in(cell)
+    return inner if isinstance(cell, str) and cell.startswith('"') and isinstance(inner := json_in(cell), str) else cell
+
+
+def _decoded(cell: Any) -> Any:
+    return structure_in(_unquoted(cell))
 
 
 def _given(cell: Any) -> Any:
@@ -69,6 +71,16 @@ def _settings(cells: Values) -> Call:
     return settings_in(settings | {"model": next((cells[key] for key in _MODEL if key in cells), None)})
 
 
-ITEMS = Export("Langfuse's dataset items", [{"input", "expectedoutput"}, {"input", "expected_output"}], _read_item)
+ITEMS = Export(
+    "Langfuse's dataset items",
+    [{"input", "expectedoutput"}, {"input", "expected_output"}],
+    _read_item,
+    decoded=_unquoted,
+)
 _MARKS = ("traceid", "trace_id", "sessionid", "session_id", "projectid", "project_id")
-TRACES = Export("Langfuse's traces and observations", [{"id", "input", "output", each} for each in _MARKS], _read_trace)
+TRACES = Export(
+    "Langfuse's traces and observations",
+    [{"id", "input", "output", each} for each in _MARKS],
+    _read_trace,
+    decoded=_unquoted,
+)

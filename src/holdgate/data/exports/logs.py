@@ -1,14 +1,18 @@
 """Logs of chat requests, and OpenAI's files for fine-tuning and batches."""
 
+import re
+
 from holdgate.artifact.outputs import Values
 from holdgate.data.exports.calls import SETTINGS, Call, call_in
-from holdgate.data.exports.entry import Entry, Export, entry_of, plain_cells
+from holdgate.data.exports.entry import Entry, Export, Unusable, entry_of, plain_cells
 from holdgate.data.paths import ABSENT, value_at
 from holdgate.data.table import Record
 
 _REQUESTS = (["request", "body"], ["request"], ["request_body"], ["body"], ["kwargs"], ["input"])
 _REPLIES = ("response", "response_body", "completion", "reply", "output")
 _PREFERRED = "preferred_output"
+_SECRET = re.compile(r"(?i)(key|token|secret|password|authorization|cookie|headers)$")
+OF_THE_CALL = {*SETTINGS, *_REPLIES, "system", "messages", "choices", _PREFERRED, f"non_{_PREFERRED}"}
 
 
 def _call(cells: Values) -> Call | None:
@@ -20,7 +24,7 @@ def _call(cells: Values) -> Call | None:
 
 def _fits(cells: Values) -> bool:
     """Messages with nothing beside them are a column like any other."""
-    is_bare = "messages" in cells and not cells.keys() & {*SETTINGS, *_REPLIES, "system"}
+    is_bare = "messages" in cells and cells.keys() & OF_THE_CALL == {"messages"}
     try:
         return not is_bare and _call(cells) is not None
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -30,16 +34,12 @@ def _fits(cells: Values) -> bool:
 def _read(record: Record) -> Entry:
     cells = record.cells
     if (call := _call(cells)) is None:
-        raise ValueError("it has no request with chat messages, as the first row has")
-    reply = next((cells[key] for key in _REPLIES if key in cells), None)
-    is_ours = {*SETTINGS, *_REPLIES, "system"}.__contains__
-    notes = {name: cell for name, cell in plain_cells(cells).items() if not is_ours(name) and not _is_secret(name)}
+        raise Unusable("with no list of chat messages")
+    reply = next((cells[key] for key in _REPLIES if key in cells), cells if "choices" in cells else None)
+    others = plain_cells(cells) | {name: cell for name, cell in cells.items() if isinstance(cell, list)}
+    notes = {name: cell for name, cell in others.items() if name not in OF_THE_CALL and not _SECRET.search(name)}
     preferred = value_at(cells, [_PREFERRED, "-1"])
     return entry_of(record, expected=None if preferred is ABSENT else preferred, call=call, reply=reply, notes=notes)
-
-
-def _is_secret(name: str) -> bool:
-    return name.casefold().endswith(("key", "token", "secret", "password", "authorization", "cookie"))
 
 
 _HEADERS = [{"messages"}, {"request"}, {"request_body"}, {"body", "custom_id"}, {"kwargs"}, {"input", _PREFERRED}]

@@ -36,7 +36,7 @@ def _read_trace(record: Record) -> Entry:
     reply = _attribute(asking[0] if inner else roots[0], "spanOutputs")
     assessments = sorted(info.get("assessments", ()), key=lambda each: each.get("last_update_time", ""))
     expectations = {
-        each["assessment_name"]: _expected(each["expectation"])
+        str(each["assessment_name"]): _expected(each["expectation"])
         for each in assessments
         if "expectation" in each and each.get("valid", True)
     }
