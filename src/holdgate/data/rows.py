@@ -171,6 +171,17 @@ class Fields:
         """The records of a table that a person brings, rather than one of the project's own."""
         return self.tidied(read_rows(table, self.required, self.paths).records)
 
+    def requests_in(self, table: Table, like: Sequence[Row]) -> list[Record]:
+        """As `take_in`, with no labels. Where none of the chats in `like` ends with a reply, these lose theirs."""
+        records = read_rows(table, self.inputs, self.paths).records
+        for name in (name for name, kind in self.input_types.items() if kind in SPLICED):
+            ends = {turn["role"] for row in like for turn in row.inputs[name][-1:]}
+            is_answer = bool(ends) and "assistant" not in ends
+            chats.as_requests(
+                records, name, has_own_system=self.input_types[name] != "messages", is_answered_last=is_answer
+            )
+        return records
+
     def tidied(self, records: list[Record]) -> list[Record]:
         for name, kind in self.input_types.items():
             if (

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from holdgate import files
 from holdgate.errors import InputError
 from holdgate.heldout.cases import NO_ROWS, HeldOut
+from holdgate.project.layout import retired_in
 from holdgate.results.verdict import Verdict
 from holdgate.store.events import Attempt, Decision, Promotion, TrafficAttempt
 from holdgate.store.history import History, Recent
@@ -51,7 +52,8 @@ class Ledger:
     def attempts(self, control: str) -> int:
         """The count so far. It never falls below what it once was against this control."""
         renewal = self._history.state.last_proved
-        since = [each for each in self._own_uses if renewal and each.position > renewal.position]
+        counted = self._history.all(Attempt) if self._heldout.task.removal_mark.exists() else self._own_uses
+        since = [each for each in counted if renewal and each.position > renewal.position]
         against = [each for each in self._own_uses if each.behaviour == control]
         return max((each.attempt for each in (*since[-1:], *against, *self._uses_elsewhere)), default=0)
 
@@ -112,7 +114,9 @@ class Ledger:
         kin = {each.digests["heldout"] for each in attempts if self._digest == NO_ROWS or self._shares_rows(each)}
         # A task's first rows renew nothing: what was tried on traffic before them counts until a rotation.
         began_without = any(each.digests["heldout"] == NO_ROWS for each in attempts)
-        return {self._digest, *kin, *([NO_ROWS] if began_without and not self._heldout.task.retired_files() else [])}
+        task = self._heldout.task
+        was_rotated = retired_in(task.cases_file.parent) and not task.removal_mark.exists()
+        return {self._digest, *kin, *([NO_ROWS] if began_without and not was_rotated else [])}
 
     @cached_property
     def _uses_elsewhere(self) -> list[Attempt]:

@@ -158,6 +158,11 @@ class TaskConfig:
         return self.cases_file.with_name("lock.json")
 
     @property
+    def removal_mark(self) -> Path:
+        """It is there from a `remove` until the next `rotate`, and carries the count of attempts over a new `add`."""
+        return self.cases_file.with_name("removed") / "not-renewed"
+
+    @property
     def workspace(self) -> Path:
         return self.project.workspace / "tasks" / self.name
 

@@ -15,7 +15,7 @@ from holdgate.artifact.outputs import Values, as_text, is_blank
 from holdgate.artifact.version import Version
 from holdgate.data.rows import Row, normalise
 from holdgate.data.split import families
-from holdgate.data.table import Record, Table, read_table
+from holdgate.data.table import Record, Table
 from holdgate.errors import InputError
 from holdgate.heldout.outcomes import outcomes_of, redacted
 from holdgate.project.layout import TaskConfig
@@ -49,7 +49,8 @@ class Requests:
 
     def __init__(self, task: TaskConfig, source: Source) -> None:
         self._task, self._is_recorded, inputs = task, source is True, task.policy.inputs
-        records = _recorded(task) if source is True else read_table(source, inputs)
+        like = task.rows_if_any("dev")
+        records = _recorded(task) if source is True else task.fields.requests_in(source, like)
         if records and (absent := [name for name in inputs if all(name not in each.cells for each in records)]):
             raise InputError(f"{records[0].place}: no field {absent[0]!r}. It has {list(records[0].cells)}.")
         self._records = [each for each in records if not all(is_blank(each.cells.get(name)) for name in inputs)]
