@@ -36,7 +36,7 @@ def test_a_caller_that_never_reads_holds_no_slot(team, provider):
     )
     body = json.dumps(CHAT | {"stream": True})
     with serving(team) as server, socket.socket() as deaf:
-        deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        deaf.settimeout(20)
         deaf.connect(("127.0.0.1", urlsplit(server.address).port))
         head = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
         deaf.sendall(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())

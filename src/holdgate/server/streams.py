@@ -9,8 +9,8 @@ from aiohttp import web
 
 from holdgate.models.reply import ProviderError
 
-_MOST_UNSENT = 16 * 2**20  # bytes
-_PATIENCE = 30  # seconds for a caller to take anything at all
+_MOST_UNSENT, _PIECE = 16 * 2**20, 2**16  # bytes
+_PATIENCE = 30  # seconds for a caller to take one piece
 
 
 async def send_events(
@@ -54,11 +54,12 @@ class _Backlog:
             self._changed.set()
 
     async def take(self) -> bytes:
-        """All that has come since the last time. Empty at the end."""
+        """The next piece of what has come. Empty at the end."""
         if not (self._unsent or self._has_ended):
             self._changed.clear()
             await self._changed.wait()
-        data, self._unsent = bytes(self._unsent), bytearray()
+        data = bytes(self._unsent[:_PIECE])
+        del self._unsent[:_PIECE]
         return data
 
     def _add(self, chunk: bytes) -> None:
