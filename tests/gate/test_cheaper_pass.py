@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from support import routing
+from support.pricing import priced
 from support.provider import completion
 from support.team import TASK
 
@@ -17,16 +18,6 @@ from holdgate.report.tradeoff import Tradeoff
 from holdgate.results.cheaper import Offer
 
 ONE_LESS = routing.prompt_knowing(11)
-
-
-def priced(team, **dollars):
-    """Entries of `models` by their price for a million tokens. `default` is the served one."""
-    address = team.provider.address
-    entries = {
-        name: {"model": f"openai/{name}", "api_base": address, "price": {"input": price, "output": price}}
-        for name, price in dollars.items()
-    }
-    team.configure(models=entries)
 
 
 @pytest.fixture

@@ -13,93 +13,59 @@ import numpy as np
 from holdgate.errors import UnavailableError
 from holdgate.execute.runner import Side
 from holdgate.gate.breakdown import breakdown
-from holdgate.gate.costs import Costs, as_cheaper, not_as_cheaper, saving_a_million, seems_ahead
+from holdgate.gate.costs import Costs
 from holdgate.gate.guards import Guard
 from holdgate.gate.labels import Labels
 from holdgate.gate.pairing import Pairing
 from holdgate.gate.rivals import Rivals
+from holdgate.gate.two_ways import verdict_of
 from holdgate.project.policy import GatePolicy
 from holdgate.results.verdict import Verdict
 from holdgate.stats.betting import Differences
 from holdgate.stats.sequential import PairedTest
 
 _ROUNDING = 1e-9
-_ENOUGH_FOR_A_SAVING = 300  # observations; dear rows that are one in a hundred then show 19 times in 20
 
 
 class Comparison:
-    def __init__(self, pairing: Pairing, policy: GatePolicy) -> None:
-        self._pairing, self._policy = pairing, policy
+    def __init__(self, pairing: Pairing, policy: GatePolicy, guards: Sequence[Guard]) -> None:
+        self._pairing, self._policy, self._guards = pairing, policy, guards
         self._runner, self._candidate, self._control = pairing.runner, pairing.candidate, pairing.control
         self.differences: Differences = np.zeros(0)
 
-    async def verdict(self, guards: Sequence[Guard], rivals: Rivals, last_proved: Side | None) -> Verdict:
-        if not self._policy.passes_cheaper:
-            verdict = await self._judged(await self._pairing.test(self._control), guards, rivals.sides)
-        elif rivals.no_saving:
-            verdict = await self._as_better(guards, rivals.no_saving)
-        else:
-            verdict = await self._either_way(guards, rivals.sides)
+    async def verdict(self, rivals: Rivals, last_proved: Side | None) -> Verdict:
+        verdict = await verdict_of(self, self._policy, rivals)
         await self._check_refusals()
         is_a_gain = verdict.passed and verdict.margin is None
         if is_a_gain and last_proved and await self._beats(last_proved):
             verdict = replace(verdict, proved_over=last_proved.version.digest)
         verdict = replace(verdict, rows_used=len(self._candidate.marks))
-        if self._policy.margin and verdict.cost_a_row:
-            verdict = replace(verdict, saving_a_million=saving_a_million(verdict.cost_a_row))
         if verdict.verdict != "pass" and self._runner.secret:
             verdict = coarse(verdict, self._pairing.design.heaviest)
         return self._with_hint(verdict) if verdict.verdict == "hold" and not verdict.rules else verdict
 
-    async def _either_way(self, guards: Sequence[Guard], rivals: Sequence[Side]) -> Verdict:
-        """Better, or within the margin and cheaper.
+    async def test(self, margin: float | None) -> PairedTest:
+        return await self._pairing_within(margin).test(self._control)
 
-        A candidate that is worse by the margin is also no better. So if every pass must first refute the former, each
-        test can have the attempt's whole level, and both together still err no more often (Marcus, Peritz and
-        Gabriel, "On closed testing procedures", 1976).
-        """
-        within = await self._pairing_within(self._policy.margin).test(self._control)
-        if within.decision == "pass" and seems_ahead(within.differences):
-            better = await self._judged(await self._pairing.test(self._control), guards, [])
-            if better.passed:
-                return better
-        costs = await self._costs(len(within.differences), settle=within.decision == "pass")
-        if costs.shortfall is None:
-            return as_cheaper(await self._judged(within, guards, rivals), costs)
-        verdict = await self._as_better(guards, costs.shortfall)
-        return await self._judged(within, guards, []) if verdict.passed and within.decision != "pass" else verdict
+    async def judged(self, test: PairedTest, rivals: Sequence[Side]) -> Verdict:
+        self.differences = test.differences
+        verdict = self._describe(test, self._control)
+        return await self._check_the_pass(verdict, test, rivals) if verdict.passed else verdict
 
-    async def _as_better(self, guards: Sequence[Guard], no_saving: str) -> Verdict:
-        return not_as_cheaper(await self._judged(await self._pairing.test(self._control), guards, []), no_saving)
+    async def costs(self, count: int) -> Costs:
+        rows = list(chain.from_iterable(self._pairing.observations[:count]))
+        await self._runner.mark_sides((self._candidate, self._control), rows)
+        return Costs.on(rows, self._candidate, self._control)
 
     def _pairing_within(self, margin: float | None) -> Pairing:
         pairing = copy(self._pairing)
         pairing.design = replace(pairing.design, null=-margin if margin else 0.0)
         return pairing
 
-    async def _costs(self, count: int, *, settle: bool) -> Costs:
-        """On the first observations. To `settle` it, on enough of them that a few dear rows are not missed."""
-        observations = self._pairing.observations
-        while True:
-            await self._pairing.differences(self._control, observations[:count])
-            costs = Costs.on(list(chain.from_iterable(observations[:count])), self._candidate, self._control)
-            is_too_few = count < _ENOUGH_FOR_A_SAVING and costs.shortfall is None
-            if not settle or count >= len(observations) or not (is_too_few or costs.are_in_doubt):
-                return costs
-            count = _ENOUGH_FOR_A_SAVING if is_too_few else 2 * count
-
-    async def _judged(self, test: PairedTest, guards: Sequence[Guard], rivals: Sequence[Side]) -> Verdict:
-        """`rivals` are earlier versions that the candidate must also be no worse than."""
-        self.differences = test.differences
-        verdict = self._describe(test, self._control)
-        return await self._check_the_pass(verdict, test, guards, rivals) if verdict.passed else verdict
-
-    async def _check_the_pass(
-        self, passed: Verdict, test: PairedTest, guards: Sequence[Guard], rivals: Sequence[Side]
-    ) -> Verdict:
+    async def _check_the_pass(self, passed: Verdict, test: PairedTest, rivals: Sequence[Side]) -> Verdict:
         pairing, policy = self._pairing_within(passed.margin), self._policy
 
-        for guard in guards:
+        for guard in self._guards:
             await self._runner.mark(self._candidate, guard.rows)
             if not guard.holds(self._candidate.marks_on(guard.rows)):
                 return broken(passed, guard.name, f"breaks the guard `{guard.name}`: {guard.breach}")

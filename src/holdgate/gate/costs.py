@@ -5,8 +5,8 @@ together, and so hits the provider's cache more often than live traffic would.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
@@ -15,8 +15,6 @@ import numpy as np
 from holdgate.execute.runner import Side
 from holdgate.models import catalog
 from holdgate.project.policy import MOST_OF_THE_COST
-from holdgate.results.verdict import Verdict
-from holdgate.stats.betting import Differences
 
 _CLEAR = 3  # standard errors
 _ROUNDING = 1e-9
@@ -49,6 +47,11 @@ class Costs:
         return {side: mean if math.isfinite(mean) else None for side, mean in means.items()}
 
     @property
+    def share(self) -> float:
+        """The candidate's cost as a share of the control's."""
+        return sum(self.candidate) / sum(self.control) if any(self.control) else math.inf
+
+    @property
     def shortfall(self) -> str | None:
         """Why the candidate does not count as cheaper, if it does not. No figure, as a non-pass shows none."""
         if not self.are_known:
@@ -76,27 +79,3 @@ def lacking_price(*sides: Side) -> str | None:
     """Why no saving could be measured, as far as that is known before any call."""
     unpriced = [side.version.model for side in sides if side.endpoint.price is None]
     return f"{unpriced[0]} has no `price` in holdgate.yaml" if unpriced else None
-
-
-def saving_a_million(a_row: Mapping[str, float | None]) -> float | None:
-    mine, theirs = a_row["candidate"], a_row["control"]
-    return None if mine is None or theirs is None else 1e6 * (theirs - mine)
-
-
-def seems_ahead(differences: Differences) -> bool:
-    """By a standard error. Otherwise it is not worth more rows to learn whether a cheaper candidate is better too."""
-    return bool(differences.sum() > math.sqrt(differences @ differences))
-
-
-def as_cheaper(verdict: Verdict, costs: Costs) -> Verdict:
-    """The verdict of the test within the margin, on a candidate that measures cheaper."""
-    share = sum(costs.candidate) / sum(costs.control)
-    reason = f"{verdict.reason} It costs {share:.0%} as much." if verdict.passed else verdict.reason
-    return replace(verdict, reason=reason, goal="cheaper", cost_a_row=costs.a_row)
-
-
-def not_as_cheaper(verdict: Verdict, cause: str) -> Verdict:
-    """The verdict of the test for a gain, on a candidate that had no other way."""
-    if verdict.passed or verdict.rules:
-        return verdict
-    return replace(verdict, reason=f"{verdict.reason} It cannot pass as cheaper: {cause}.")

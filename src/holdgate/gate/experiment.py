@@ -77,8 +77,8 @@ class Experiment:
         design = design_for(task.policy, self._rows, observations, attempt, is_builtin=runner.grader.is_builtin)
         weights = weights_in(task.policy, self._rows, observations)
         pairing = Pairing(runner, self.candidate, self.control, observations, design, weights)
-        comparison = Comparison(pairing, task.policy.gate)
-        verdict = await comparison.verdict(self._guards, self._rivals, self._last_proved)
+        comparison = Comparison(pairing, task.policy.gate, self._guards)
+        verdict = await comparison.verdict(self._rivals, self._last_proved)
         sizes = recorded_sizes(task) + Counter(round(abs(each), 3) for each in comparison.differences.tolist())
         files.write(task.workspace / _SIZES_FILE, json.dumps({"format": 1, "sizes": sorted(sizes.items())}).encode())
         return verdict
