@@ -1,6 +1,7 @@
 """The arguments that several methods take."""
 
 import os
+from collections.abc import Sequence
 from typing import TypedDict
 
 from pydantic import ValidationError
@@ -12,6 +13,7 @@ from holdgate.project.policy import CompilePolicy
 from holdgate.results.changes import Compiled
 
 Candidate = str | os.PathLike[str] | Compiled | Version | None  # a file, "prompt" for prompt.yaml, None for the latest
+Cheaper = bool | str | Sequence[str]  # entries of `models`, or True for a shorter prompt on the present one
 Which = int | str | os.PathLike[str]  # a version's number, "served", "candidate", "prompt", or a file
 
 

@@ -1,5 +1,8 @@
 """`run`: baseline if needed, compile, gate, promote."""
 
+from holdgate.api.options import Cheaper
+from holdgate.api.searches import search_for
+from holdgate.data.table import Table
 from holdgate.errors import InputError
 from holdgate.execute.evaluator import Evaluator, check_grader
 from holdgate.execute.session import Session
@@ -9,6 +12,7 @@ from holdgate.gate.estimate import leaving_room_for_a_gate
 from holdgate.gate.experiment import opponents
 from holdgate.gate.gate import Gate
 from holdgate.gate.guards import guards_for
+from holdgate.gate.traffic.gate import TrafficGate
 from holdgate.heldout.cases import HeldOut
 from holdgate.project.layout import TaskConfig
 from holdgate.project.policy import CompilePolicy
@@ -19,10 +23,14 @@ from holdgate.store.events import Attempt, Promotion
 from holdgate.store.history import History
 
 
-def run(task: TaskConfig, options: CompilePolicy, session: Session) -> Ran:
-    heldout, history, is_paused = HeldOut.locked(task), task.history(), task.project.policy.paused
+def run(
+    task: TaskConfig, options: CompilePolicy, session: Session, cheaper: Cheaper = False, traffic: Table | None = None
+) -> Ran:
+    """A task with no held-out rows is gated on the part of `traffic` that the search did not learn from."""
+    heldout = HeldOut.locked(task) if traffic is None else HeldOut.if_any(task)
+    history, is_paused = task.history(), task.project.policy.paused
     heldout.refuse_overlap(task.visible_rows())
-    compilation = Compilation(task, leaving_room_for_a_gate(heldout, options, session), session)
+    compilation = search_for(task, leaving_room_for_a_gate(heldout, options, session), cheaper, traffic, session)
     _check_later_steps(task, heldout, history, session)
 
     baseline = None if history.state.served else Publisher(task, session).baseline()
@@ -30,7 +38,10 @@ def run(task: TaskConfig, options: CompilePolicy, session: Session) -> Ran:
         session.progress.note(f"{task.name} serves its prompt as written, as version 1, while a better one is sought.")
     compiled = compilation.run()
     candidate = load_candidate(task, compiled.candidate)
-    gated = Gate(task, candidate, session).decide()
+    if traffic is None or heldout.rows:
+        gated = Gate(task, candidate, session).decide()
+    else:
+        gated = TrafficGate(task, candidate, session).on(traffic)
     promoted = Publisher(task, session).promote(candidate) if gated.passed and not is_paused else None
     return Ran(
         task=task.name,

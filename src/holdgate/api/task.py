@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from holdgate import files
-from holdgate.api.options import Candidate, CompileOptions, Which, compile_policy
+from holdgate.api.options import Candidate, Cheaper, CompileOptions, Which, compile_policy
 from holdgate.artifact.version import Version
 from holdgate.client.follower import read_once
 from holdgate.client.outcomes import Kind
@@ -103,12 +103,18 @@ class Task:
         with self._session(is_long=False) as (task, session):
             return Publisher(task, session).baseline(replace=replace, reason=reason)
 
-    def compile(self, **options: Unpack[CompileOptions]) -> Compiled:
-        """Search for a better prompt, and make it the latest candidate."""
-        from holdgate.search.compile import Compilation
+    def compile(
+        self, *, cheaper: Cheaper = False, traffic: Table | None = None, **options: Unpack[CompileOptions]
+    ) -> Compiled:
+        """Search for a better prompt, and make it the latest candidate.
+
+        With `cheaper`, for the cheapest within `gate.margin`: on these entries of `models` or, if True, a shorter one.
+        The served version answers any `traffic`, as training rows for that search.
+        """
+        from holdgate.api.searches import search_for
 
         with self._session() as (task, session):
-            return Compilation(task, compile_policy(task, options), session).run()
+            return search_for(task, compile_policy(task, options), cheaper, traffic, session).run()
 
     def check(self, candidate: Candidate = None) -> Gated:
         """The gate's free checks alone, which need no model."""
@@ -175,13 +181,13 @@ class Task:
         with self._session(is_long=False) as (task, session):
             return promote(task, candidate, override, reason, session)
 
-    def run(self, **options: Unpack[CompileOptions]) -> Ran:
+    def run(self, *, cheaper: Cheaper = False, traffic: Table | None = None, **options: Unpack[CompileOptions]) -> Ran:
         """Baseline if needed, compile, gate, promote."""
         from holdgate.api.run import run
 
         with self._session() as (task, session):
             policy = compile_policy(task, options)
-            return run(task, policy, session.capped(policy.max_cost))
+            return run(task, policy, session.capped(policy.max_cost), cheaper, traffic)
 
     def improve(self) -> Gated:
         """Compile, and gate only after a good preview, since that spends an attempt. It publishes nothing."""

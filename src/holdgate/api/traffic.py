@@ -44,11 +44,12 @@ def gate_proposal(
 def _meant(task: TaskConfig, session: Session) -> Version:
     """The one that waits, unless a candidate has been made here since. With no row to compile on, prompt.yaml."""
     history, latest = task.history(), latest_candidate(task)
-    if not task.has_rows and (written := as_written(task)).behaviour != history.version(history.served).behaviour:
+    can_compile = task.has_rows or bool(latest and task.model_labelled_rows())
+    if not can_compile and (written := as_written(task)).behaviour != history.version(history.served).behaviour:
         return written
     wait = next(iter(waits_of(task, history)), None)
     if wait and not wait.decision and (wait.is_here or not latest):
         sample, began = Sample.of(wait), wait.drawer.path(wait.attempt.sample).stat().st_mtime
         if not (latest and latest.exists() and latest.stat().st_mtime >= began):
             return sample.version
-    return resolve(task, None if task.has_rows else "prompt", session.progress)
+    return resolve(task, None if can_compile else "prompt", session.progress)

@@ -105,6 +105,19 @@ def parser() -> argparse.ArgumentParser:
         compiling.add_argument("--max-seconds", type=float, metavar="N")
         compiling.add_argument("--seed", type=int, metavar="N")
 
+    for each in (compile_one, run):
+        each.add_argument(
+            "--cheaper",
+            nargs="?",
+            const=True,
+            default=False,
+            metavar="NAME,NAME",
+            help="seek the cheapest prompt within gate.margin: on these entries of `models`, or a shorter one",
+        )
+        each.add_argument(
+            "--traffic", type=Path, metavar="FILE", help="with --cheaper: inputs for the served version to teach with"
+        )
+
     gate = command("gate", "judge a candidate against the served version")
     promote = command("promote", "publish a candidate that passed")
     for each in (gate, promote):

@@ -25,6 +25,8 @@ def call(command: str, task: str | None = None, action: str | None = None, **opt
             tasks, is_all = options.pop("tasks"), options.pop("all")
             if len(tasks) == 1 and not is_all:
                 return project.task(tasks[0]).run(**options)
+            if options.pop("cheaper") is not False or options.pop("traffic"):
+                raise InputError("--cheaper and --traffic take one task, named before them.")
             return project.run(*tasks, all=is_all, **options)
         case "eval":
             return project.task(str(task)).evaluate(*options.pop("which"), **options)

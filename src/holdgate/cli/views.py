@@ -5,7 +5,7 @@ from functools import singledispatch
 from textwrap import indent
 from typing import Any
 
-from holdgate.cli import sources
+from holdgate.cli import cheaper, sources
 from holdgate.cli.labels import expected, labelled
 from holdgate.report.evaluation import no_model
 from holdgate.report.summary import dollars, facts_of, in_one_line
@@ -174,6 +174,15 @@ def _calibrated(result: inspection.Calibrated) -> str:
 
 @words.register
 def _compiled(result: changes.Compiled) -> str:
+    if result.frontier:
+        table = _table(cheaper.HEADER, [cheaper.row_of(each) for each in result.frontier])
+        found = {
+            "learned from": result.model_labelled and f"{result.model_labelled:,} model-labelled rows",
+            "spent": _spent(result),
+            "candidate": result.candidate,
+            "to get further": cheaper.advice(result),
+        }
+        return f"{_facts(cheaper.headline(result), found)}\n\n{indent(table, '  ')}\n"
     if result.optimizer == "none":
         return _facts(f"Took {result.task} as written.", {"candidate": result.candidate})
     facts = {

@@ -54,6 +54,8 @@ def leaving_room_for_a_gate(heldout: HeldOut, options: CompilePolicy, session: S
     """A command's cap covers all its steps. The compile gets what a full gate should leave, and at least half."""
     if session.cost_left is None:
         return options
+    if not heldout.rows:  # how much a gate on traffic will read is not known
+        return options.model_copy(update={"max_cost": session.cost_left / 2})
     task = heldout.task
     candidate = largest_candidate(task, options)
     # Twice the estimate, since replies and tokens that are not seen in the rows are billed too.

@@ -94,6 +94,11 @@ class HeldOut:
         fields = replace(self.task.fields, shelf=self._brought or self._images)
         return fields.rows(parse_json_lines(self.cases, self.task.cases_file, fields.names), secret=True)
 
+    @property
+    def size(self) -> int:
+        """How many rows it has, which the lock tells without opening them."""
+        return int(self._pins.get("rows", 0))
+
     def check_images(self) -> None:
         """Each is checked again as it is sent, but by then a gate has spent its attempt."""
         if "images" in self._pins or not self._pins:

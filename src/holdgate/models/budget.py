@@ -77,6 +77,20 @@ class Budget:
         if self._charge_for_cached:
             self._charged += catalog.billed(price, reply) or 0.0
 
+    def add(self, part: "Budget") -> None:
+        """Count what was spent under the caps of one step."""
+        self.calls += part.calls
+        self._cached += part._cached
+        self._input_tokens += part._input_tokens
+        self._output_tokens += part._output_tokens
+        self._cost = None if self._cost is None or part._cost is None else self._cost + part._cost
+        self._charged += part._charged
+        self.billed += part.billed
+
+    @property
+    def cost_left(self) -> float | None:
+        return None if self.max_cost is None else self.max_cost - self._charged
+
     @property
     def seconds_left(self) -> float | None:
         return None if self._max_seconds is None else self._started + self._max_seconds - time.monotonic()

@@ -21,7 +21,8 @@ from holdgate.store.history import History, Recent
 POLICY_FILE, PROMPT_FILE = "holdgate.yaml", "prompt.yaml"
 JUDGE_FILE, JUDGE_LABELS, RULES_FILE = "judge.yaml", "judge-labels.jsonl", "rules.txt"
 METRIC_FILE = "metric.py"
-NOT_SOURCE = {PROMPT_FILE, JUDGE_FILE, "train.jsonl", "dev.jsonl", METRIC_FILE, RULES_FILE}
+MODEL_LABELLED = "model-labelled"  # a set of rows, as train and dev are
+NOT_SOURCE = {PROMPT_FILE, JUDGE_FILE, "train.jsonl", "dev.jsonl", f"{MODEL_LABELLED}.jsonl", METRIC_FILE, RULES_FILE}
 
 _last_read: dict[str, tuple[object, list[Row]]] = {}
 
@@ -200,7 +201,12 @@ class TaskConfig:
         return rows
 
     def visible_rows(self) -> list[Row]:
-        return self.rows_if_any("train") + self.rows_if_any("dev")
+        """All that a search may have seen, and so no gate may take as evidence."""
+        return self.rows_if_any("train") + self.rows_if_any("dev") + self.model_labelled_rows()
+
+    def model_labelled_rows(self) -> list[Row]:
+        """Inputs from traffic with the served version's answers, which only `--cheaper` learns from."""
+        return self.rows(MODEL_LABELLED) if self.file(f"{MODEL_LABELLED}.jsonl").exists() else []
 
     def rows_if_any(self, side: str) -> list[Row]:
         """For what a task with no labelled row can do too."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 from holdgate.artifact.outputs import Values
 from holdgate.results.base import Result
+from holdgate.results.cheaper import Offer
 from holdgate.results.verdict import Verdict
 
 Source = Literal["heldout", "stored", "checks", "preview", "traffic"]
@@ -48,6 +49,8 @@ class Compiled(Usage):
     reflections: int
     trajectory: list[Lead]
     record: Path
+    frontier: list[Offer] = field(default_factory=list)  # with `cheaper`: what was measured, cheapest first
+    model_labelled: int = 0  # and how many such rows there were to learn from
     classifier_score: float | None = None  # on dev rows with no language model, for a task of labels
 
 

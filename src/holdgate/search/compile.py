@@ -8,7 +8,7 @@ from typing import Any
 
 from holdgate import files
 from holdgate.artifact.calls import REPLY_LIMITS
-from holdgate.artifact.version import Version, lines_of, text_digest, with_invariants, without_banks
+from holdgate.artifact.version import Texts, Version, lines_of, text_digest, with_invariants, without_banks
 from holdgate.blocking import wait_for
 from holdgate.errors import InputError, ScorerError
 from holdgate.execute.judge import JudgeSetup, shown
@@ -22,7 +22,7 @@ from holdgate.models.relay import Route
 from holdgate.project.candidates import save_candidate
 from holdgate.project.layout import JUDGE_FILE, TaskConfig, read_code
 from holdgate.project.no_model import classifier_score
-from holdgate.project.policy import CompilePolicy
+from holdgate.project.policy import CompilePolicy, ModelPolicy
 from holdgate.results.changes import Compiled, Lead
 from holdgate.sandbox.pool import Crew
 from holdgate.sandbox.process import confined, launch
@@ -39,6 +39,13 @@ REFLECTION_TOKENS = 4096
 def _suits_dspy(version: Version) -> bool:
     """DSPy's optimizers know a signature and its demos, and nothing of tools, schemas or templates."""
     return version.has_inner_steps or not (version.frame or version.code)
+
+
+def for_reflecting(model: ModelPolicy) -> ModelPolicy:
+    """A task's own model, without the limits that are meant for short answers and would cut off every reflection."""
+    limit = None if model.api == "messages" else REFLECTION_TOKENS  # its default leaves room for thinking
+    kept = {name: value for name, value in model.params.items() if name not in ("stop", "stop_sequences")}
+    return model.model_copy(update={"params": kept | dict.fromkeys(kept.keys() & REPLY_LIMITS, limit)})
 
 
 class Compilation:
@@ -104,11 +111,7 @@ class Compilation:
 
     def _connect(self) -> dict[str, Route]:
         task, thinker = self._task, self._task.reflection_model
-        settings = thinker.settings
-        if thinker is task.model:  # limits meant for short answers would cut off every reflection
-            limit = None if thinker.api == "messages" else REFLECTION_TOKENS  # its default leaves room for thinking
-            kept = {name: value for name, value in settings.items() if name not in ("stop", "stop_sequences")}
-            settings = kept | dict.fromkeys(settings.keys() & REPLY_LIMITS, limit)
+        settings = (for_reflecting(thinker) if thinker is task.model else thinker).settings
         return {
             "task": Route(self._endpoints.get(task.model), self._base.settings),
             "reflection": Route(self._endpoints.get(thinker), settings),
@@ -132,11 +135,7 @@ class Compilation:
         else:
             search = wait_for(self._search(self._session.paying_for(budget)))
             texts = self._banks.filled(search.texts)
-        try:
-            candidate = base.with_texts(texts)
-            candidate.validate()
-        except ValueError as error:
-            raise ScorerError(f"The optimizer returned an unusable prompt: {error}") from None
+        candidate = self._candidate_of(texts)
         path = save_candidate(task, candidate)
         # A search that changed nothing must not replace the record of the one that made this candidate.
         record = task.workspace / "compiles" / ("unchanged.json" if candidate.digest == base.digest else path.name)
@@ -158,6 +157,14 @@ class Compilation:
         )
         self._session.observer.compiled(result, candidate, options, self._started)
         return result
+
+    def _candidate_of(self, texts: Texts) -> Version:
+        try:
+            candidate = self._base.with_texts(texts)
+            candidate.validate()
+        except ValueError as error:
+            raise ScorerError(f"The optimizer returned an unusable prompt: {error}") from None
+        return candidate
 
     async def _search(self, budget: Budget) -> SearchResult:
         task, options, rules = self._task, self._options, sandbox_rules(self._task.project)

@@ -42,6 +42,7 @@ def append(task: TaskConfig, source: Source, progress: Progress) -> Appended:
 
     past = past_sides(task)
     placed = {side: [*present.get(side, ()), *past.get(side, ())] for side in present | past}
+    placed["train"] += task.model_labelled_rows()  # a search has seen them, so their like is never held out
     new = deal(rows, given, placed, widened.task.outputs, source.seed, to=present, planned=_planned(task))
     if any(new.values()):
         task.project.open_workspace()

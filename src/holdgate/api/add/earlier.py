@@ -58,6 +58,7 @@ def sides_to_keep(task: TaskConfig, rows: Sequence[Row], progress: Progress, *, 
         progress.note(f"{task.name} was a task before, so its rows keep their sides, and its attempts still count.")
     elif from_others:
         found = _of_the_nearest(task, {row.text for row in rows}, progress)
+    found = found | {"train": [*found.get("train", ()), *task.model_labelled_rows()]}
     return {side: found.get(side, []) for side in _VISIBLE} | {"heldout": found.get(RETIRED, [])}
 
 

@@ -8,9 +8,11 @@ from holdgate.errors import UnavailableError
 from holdgate.execute.runner import Side
 from holdgate.gate.breakdown import usage_of
 from holdgate.gate.comparison import broken, coarse, reason_for, short_of
+from holdgate.gate.costs import Costs
 from holdgate.gate.rivals import Rivals
 from holdgate.gate.traffic.evidence import Evidence
 from holdgate.gate.traffic.fading import faded
+from holdgate.gate.two_ways import verdict_of
 from holdgate.project.policy import GatePolicy
 from holdgate.results.verdict import Verdict
 from holdgate.stats.sequential import PairedTest
@@ -25,12 +27,17 @@ class TrafficComparison:
 
     async def verdict(self, rivals: Rivals) -> Verdict:
         """Raises LabelsWanted."""
-        margin = self._policy.margin_for(self._policy.goal)
-        test = await self._evidence.test(self._control, margin)
-        return await self._judged(test, margin, rivals.sides if margin else [])
+        return await verdict_of(self, self._policy, rivals)
 
-    async def _judged(self, test: PairedTest, margin: float | None, rivals: Sequence[Side]) -> Verdict:
-        evidence, policy = self._evidence, self._policy
+    async def test(self, margin: float | None) -> PairedTest:
+        return await self._evidence.test(self._control, margin)
+
+    async def costs(self, count: int) -> Costs:
+        rows = await self._evidence.read(min(count, self._evidence.sample.total))
+        return Costs.on(rows, self._candidate, self._control)
+
+    async def judged(self, test: PairedTest, rivals: Sequence[Side]) -> Verdict:
+        evidence, policy, margin = self._evidence, self._policy, -test.design.null or None
         verdict = self._describe(test, self._control, margin)
         if not verdict.passed:
             return verdict
@@ -71,6 +78,8 @@ class TrafficComparison:
             path=[(look, float(test.differences[:look].mean())) for look in test.design.looks if look <= seen],
             **usage_of({"candidate": self._candidate, "control": against}, range(seen * evidence.sample.block)),
         )
+        if test in evidence.unlabelled_passes and test.differences.any():
+            return replace(verdict, reason=f"{verdict.reason} Each row on which they differ counted as a loss.")
         if test.decision == "hold" and evidence.is_out_of_labels:
             return replace(verdict, reason=f"{verdict.reason} It stopped at `--max-labels`.", rules=[OUT_OF_LABELS])
         return verdict

@@ -25,6 +25,7 @@ from holdgate.stats.sequential import PairedTest, decide, rests_on
 
 _FEW = 20  # labels that are worth a round trip
 _AHEAD = 400  # observations that may be run to find so many
+_UNLABELLED = 0.2  # of the level, for the try at a cheaper pass that asks nobody
 
 
 class LabelsWanted(Exception):
@@ -61,10 +62,15 @@ class Evidence:
         self.design = replace(design, total=sample.total, kind=kind, heaviest=heaviest)
         self.rows_read = 0  # for the test, from the first
         self.is_out_of_labels = False
+        self.unlabelled_passes: list[PairedTest] = []
 
     async def test(self, against: Side, margin: float | None) -> PairedTest:
         """Raises LabelsWanted."""
         design = replace(self.design, null=-margin if margin else 0.0)
+        if margin and self._task.policy.gate.passes_cheaper and self._needs_people:
+            if passed := await self._without_labels(against, replace(design, level=_UNLABELLED * design.level)):
+                return passed
+            design = replace(design, level=(1 - _UNLABELLED) * design.level)
         for look in design.looks:
             differences = await self.differences(against, look)
             test = decide(design, differences, self._rng())
@@ -77,6 +83,26 @@ class Evidence:
             if is_last:
                 break
         return self._as_one_look(design, differences) if test.decision == "pass" else test
+
+    async def _without_labels(self, against: Side, design: Design) -> PairedTest | None:
+        """A pass, if the two agree so closely that every row on which they differ may as well be a loss."""
+        for look in design.looks:
+            await self.read(look)
+            losses = np.zeros(look)
+            losses[[index // self.sample.block for index in self._differing(against, look)]] = -self._weighing.heaviest
+            if (test := decide(design, losses, self._rng())).decision == "pass":
+                self.unlabelled_passes.append(test)
+                return test
+            if test.decision or losses.sum() + 1 < design.null * look:
+                break
+        return None
+
+    async def read(self, count: int) -> range:
+        """Has every side answer the rows of the first observations."""
+        rows = range(count * self.sample.block)
+        await answer(self.runner, self._sides, len(rows))
+        self.rows_read = max(self.rows_read, len(rows))
+        return rows
 
     async def differences(self, against: Side, count: int) -> Differences:
         """Of the first observations, or as many as `max_labels` allows. Raises LabelsWanted."""
@@ -101,9 +127,8 @@ class Evidence:
 
     async def _wanted(self, against: Side, count: int) -> tuple[list[int], int]:
         """The rows that lack a label among the first observations, and how many of those there are labels for."""
-        rows = range(count * self.sample.block)
-        await answer(self.runner, self._sides, len(rows))
-        self.rows_read, wanted, spent = max(self.rows_read, len(rows)), list[int](), len(self._asked)
+        await self.read(count)
+        wanted, spent = list[int](), len(self._asked)
         for index in self._differing(against, count) if self._needs_people else ():
             identifier = self.sample.id_of(index, against.version)
             if identifier not in self._asked:
