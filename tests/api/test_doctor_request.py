@@ -55,3 +55,9 @@ def test_a_function_is_run(empty, provider, tmp_path):
     empty("add", TASK, "--program", "../app.py:answer", "--prompt", "p=../p.txt", "--data", data, "--outputs", "label")
     assert "parses" in tried(empty)
     assert "Its own prompt." in json.dumps(provider.requests[-1])
+
+
+def test_rows_need_no_label(empty, provider, tmp_path):
+    (tmp_path / "rubric.txt").write_text("Is it kind?")
+    empty.add([{"text": row["email"]} for row in SHAPE.rows()], "--rubric", "../rubric.txt", outputs="reply")
+    assert "parses" in tried(empty)
