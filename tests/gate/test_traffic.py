@@ -45,6 +45,9 @@ def test_from_a_file_to_a_published_version_with_labels_only_where_the_two_diffe
     assert (result["verdict"], result["attempt"], result["labels_used"]) == ("waiting", 1, 0)
     assert not any(result[name] for name in ("delta", "interval", "scores", "path", "slices", "failures"))
     assert "not decided" in team.error("promote", TASK, expect=1)
+    entries = len(team.task.log().entries)
+    assert team("gate", TASK, "--traffic", file, expect=1)["labels_wanted"] == result["labels_wanted"]
+    assert (len(team.task.log().entries), team.task.status().last_verdict) == (entries, "waiting")
     rows = exported(team)
     assert len(rows) == result["labels_wanted"]
     assert list(rows[0]) == ["id", "text", "intent"]

@@ -85,6 +85,10 @@ class Wait:
         days = self.task.project.policy.outcomes.keep_days
         return self.attempt.day < (clock.now() - timedelta(days=days)).date().isoformat()
 
+    @property
+    def rows_read(self) -> int:
+        return sum(len(each.read.split()) for each in self.rounds)
+
     @cached_property
     def questions(self) -> dict[str, QueuedRow]:
         asked = (question for each in self.rounds for question in self.drawer.read(each.questions))

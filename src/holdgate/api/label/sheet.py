@@ -85,7 +85,7 @@ def read(task: TaskConfig, data: Table, asked: Sequence[QueuedRow]) -> Filled:
     """`asked` has the newest attempt's rows first, and that says whether the file holds votes."""
     key, vote = _column(task, "id"), _column(task, _VOTE)
     is_votes = bool(asked and asked[0].answers)
-    fields = replace(task.fields, inputs=[key], input_types={}, needs_references=True)
+    fields = replace(task.fields, inputs=[key], input_types={}, paths={}, needs_references=True)
     records = (Fields([key, vote], {}) if is_votes else fields).take_in(data)
     by_id, by_text = {row.id: row for row in asked}, {text_of(row.inputs): row for row in reversed(asked)}
     filled, is_json = Filled(), name_of(data).suffix.lower() in _JSON

@@ -27,7 +27,9 @@ class Sameness:
     def __call__(self, one: Values | None, other: Values | None) -> bool:
         if one is None or other is None:
             return one is other
-        return all(self._is_same(name, one[name], other[name]) for name in self.task.outputs)
+        return repr(one) == repr(other) or all(
+            self._is_same(name, one[name], other[name]) for name in self.task.outputs
+        )
 
     def _is_same(self, name: str, one: Any, other: Any) -> bool:
         if json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True):

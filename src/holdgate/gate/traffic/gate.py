@@ -149,7 +149,7 @@ class TrafficGate(Gate):
         known = [*task.visible_rows(), *self._heldout.rows]
         for wait in self._waits:
             if wait.is_here and (sample := Sample.of(wait)).version.inputs == self._candidate.inputs:
-                known += sample.rows(task, sum(len(each.read.split()) for each in wait.rounds))
+                known += sample.rows(task, wait.rows_read)
         rows = requests.draw(count, seed, used, known, [side.version for side in run.sides])
         for row in rows if isinstance(self._control, Chat) and self._control.body else ():
             try:  # now, or the attempt could never get past this row

@@ -52,14 +52,13 @@ class Run:
         self._weighing = Weighing(self._task.policy.weights, self._task.outputs, heldout.rows)
 
     async def compare(self, runner: Runner, wait: Wait, sample: Sample, max_labels: int | None) -> Verdict:
-        since, journal, kept = len(self._history.events), wait.take(), 0
-        limits = [max_labels, sample.max_labels]
+        since, journal, earlier_limit = len(self._history.events), wait.take(), sample.max_labels
         for each in wait.rounds:
             earlier = wait.drawer.read(each.answers)
-            limits[0], kept = max_labels or earlier["max_labels"], kept + len(each.read.split())
+            earlier_limit = earlier["max_labels"]
             for side in self.sides:
                 restore(side, earlier["sides"][side.name])
-        limit = min(filter(None, limits), default=None)
+        limit = min(filter(None, [max_labels or earlier_limit, sample.max_labels]), default=None)
         evidence = Evidence(
             self._task,
             runner,
@@ -82,7 +81,7 @@ class Run:
             comparison.check_refusals()
         except (UnavailableError, ScorerError) as error:
             return invalid(error, secret=True)
-        rows = range(kept, evidence.rows_read)
+        rows = range(wait.rows_read, evidence.rows_read)
         answers = {"max_labels": limit, "sides": {side.name: stored(side, rows) for side in self.sides}}
         entry = Round(
             reservation=wait.attempt.position,
@@ -93,8 +92,13 @@ class Run:
             labels_used=len(journal.final),
             labels_wanted=verdict.labels_wanted or 0,
         )
-        self._record(entry, since)
-        return self._with_counts(shown(verdict, evidence.design.heaviest), journal, max(kept, evidence.rows_read))
+        last = self._history.events[since - 1]
+        is_a_repeat = wait.rounds[-1:] == [last] and wait.rounds[-1].labels == entry.labels and limit == earlier_limit
+        if rows or new or not is_a_repeat:
+            self._history.retrying(lambda: self._record(entry, since))
+        return self._with_counts(
+            shown(verdict, evidence.design.heaviest), journal, max(wait.rows_read, evidence.rows_read)
+        )
 
     async def guarded(self, verdict: Verdict) -> Verdict:
         """A pass, held to the guards. They run on the held-out rows or, where there are none, on the traffic read."""
@@ -116,14 +120,8 @@ class Run:
         return verdict
 
     def _record(self, entry: Round, since: int) -> None:
-        def append() -> None:
-            require_no_other_run(self._history, since)
-            last = next(reversed(self._history.all(Round)), None)
-            names = ("reservation", "labels_used", "labels_wanted", "questions")
-            if entry.read or not last or any(getattr(last, name) != getattr(entry, name) for name in names):
-                self._history.append(entry)
-
-        self._history.retrying(append)
+        require_no_other_run(self._history, since)
+        self._history.append(entry)
 
     def _with_counts(self, verdict: Verdict, journal: Journal, rows: int) -> Verdict:
         if verdict.verdict == "waiting":
