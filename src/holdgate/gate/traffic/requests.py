@@ -73,10 +73,7 @@ class Requests:
         """One row of each family, in the seed's order. None is `used`, or like a `known` row or one in a prompt."""
         rng = np.random.default_rng(int(seed, 16))
         chosen = rng.choice(self._firsts, min(len(self), _SPARE * count + len(used)), replace=False)
-        records = [self._without_answers(self._records[index]) for index in chosen]
-        if not self._is_recorded:  # a logged chat may end with the served version's answer
-            records = list(map(self._without_answers, self._task.fields.tidied(records)))
-        rows = [row for record in records for row in self._row(record)]
+        rows = [row for index in chosen for row in self._row(self._records[index])]
         prose = " ".join(normalise(prose_of(each)) for each in sides)
 
         def is_fresh(row: Row) -> bool:
@@ -90,16 +87,11 @@ class Requests:
         # Shuffled again, as a large family is likely to have been drawn early.
         return [fresh[index] for index in rng.permutation(len(fresh))[:count]]
 
-    def _without_answers(self, record: Record) -> Record:
-        """Those in the traffic are the served version's, or were given for rows that someone chose."""
-        outputs = {name.casefold() for name in self._task.outputs}
-        return Record(
-            record.place, {name: cell for name, cell in record.cells.items() if name.casefold() not in outputs}
-        )
-
     def _row(self, record: Record) -> list[Row]:
-        task = self._task
-        cells = redacted(task.project.policy.outcomes.redact, record.cells)
+        """Answers in the traffic are left behind: they are the served version's, or were given for chosen rows."""
+        task, outputs = self._task, {name.casefold() for name in self._task.outputs}
+        cells = {name: cell for name, cell in record.cells.items() if name.casefold() not in outputs}
+        cells = redacted(task.project.policy.outcomes.redact, cells)
         with suppress(*([InputError] if self._is_recorded else [])):  # it was recorded for the task's earlier fields
             return rows_of(task, [Record(record.place, cells)])
         return []
