@@ -14,7 +14,7 @@ from holdgate.project.candidates import latest_candidate
 from holdgate.project.layout import TaskConfig
 from holdgate.results.inspection import Log, TaskStatus
 from holdgate.results.live import Cycled, LastLearned
-from holdgate.store.events import Cycle, Decision, Serving, event_of
+from holdgate.store.events import Cycle, Decision, Round, Serving, event_of
 from holdgate.store.history import Recent
 
 _LAST = 100
@@ -39,7 +39,7 @@ def status(task: TaskConfig) -> TaskStatus:
         uses_left=max(0, task.policy.gate.max_uses - counts[0]) if counts else None,
         attempts=counts[1] if counts else None,
         candidate=latest_candidate(task),
-        last_verdict=decision.verdict.verdict if decision else None,
+        last_verdict=_last_verdict(decision, recent.last(Round)),
         paused=task.project.policy.paused,
         last_cycle=_last_cycle(task),
         last_learned=LastLearned(**{f.name: getattr(cycle, f.name) for f in fields(LastLearned)}) if cycle else None,
@@ -50,6 +50,12 @@ def _restart_from(recent: Recent, served: Serving) -> int | None:
     """The version that was served before, if an app that still holds it will not take this one by itself."""
     before = recent.last(Serving, before=served.position)
     return before.version if before and before.endpoint != served.endpoint else None
+
+
+def _last_verdict(decision: Decision | None, last: Round | None) -> str | None:
+    if last and last.labels_wanted and not (decision and decision.position > last.position):
+        return "waiting"
+    return decision.verdict.verdict if decision else None
 
 
 def _counts(recent: Recent, heldout: HeldOut, control: str) -> tuple[int, int] | None:

@@ -98,6 +98,7 @@ def _added(result: setup.Added) -> str:
         steps = {
             "to serve it": f"holdgate baseline {result.task}",
             "to improve it": f"holdgate add {result.task} --data FILE",
+            "to gate an edit": f"holdgate gate {result.task} --traffic FILE",
         }
         return _facts(f"Added {result.task}, with no rows yet.", {"outputs": ", ".join(result.outputs), **steps})
     facts = {

@@ -16,6 +16,7 @@ from holdgate.api.add.prompt import first_prompt
 from holdgate.api.add.request import check_rows, checked_version
 from holdgate.api.add.sides import SHARES, sides_of
 from holdgate.api.add.source import Source, named_prompts, program_of, read_rubric, with_fields_of
+from holdgate.api.add.unlabelled import was_gated_without_rows
 from holdgate.artifact.outputs import STRUCTURES, Output
 from holdgate.data import structures
 from holdgate.data.arrays import MEANINGS
@@ -45,7 +46,8 @@ def add(root: Path, name: str, source: Source, progress: Progress, *, appends: b
         if is_first or appends:
             task = _reading(project.task(name), source, appends)
             with files.locked(task.folder):  # as all that change its rows do
-                result = (_give_rows if is_first else append)(task, source, progress)
+                has_learned = task.has_rows and was_gated_without_rows(task)
+                result = (_give_rows if is_first and not has_learned else append)(task, source, progress)
             _remember(project.task(name), source.paths)
             return result
         _check_name(project, name)
@@ -99,7 +101,7 @@ def _add(project: ProjectConfig, name: str, source: Source, progress: Progress) 
     if request:
         prompt = {"instructions": request.instructions, "invariants": [], "demos": [], "request": request.body}
     else:
-        train, has_tools = sides["train"], "tools" in task.named_model.params
+        train, has_tools = sides.get("train", []), "tools" in task.named_model.params
         prompt = (
             {"invariants": []}
             if source.program
@@ -160,8 +162,8 @@ def _added(task: TaskConfig, sides: Mapping[str, list[Row]], given: int, progres
 
 
 def _has_no_rows(task: TaskConfig) -> bool:
-    """As when it was added from its request alone. Once it has been gated on rows, only `rotate` brings new ones."""
-    if task.lock_file.exists() or not has_request(task):
+    """As when it was added with no labels. Once it has been gated on rows, only `rotate` brings new ones."""
+    if task.lock_file.exists() or (task.has_rows and not (has_request(task) or was_gated_without_rows(task))):
         return False
     attempts = task.history().all(Attempt)
     return task.removal_mark.exists() or all(each.digests["heldout"] == NO_ROWS for each in attempts)

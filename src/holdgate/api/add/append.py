@@ -10,6 +10,7 @@ from holdgate.api.add.labels import with_new_labels
 from holdgate.api.add.later import check_groups, later_records, later_rows
 from holdgate.api.add.sides import SHARES, deal
 from holdgate.api.add.source import Source
+from holdgate.api.add.unlabelled import was_gated_without_rows
 from holdgate.artifact.outputs import as_text
 from holdgate.data.images import Brought
 from holdgate.data.rows import Row
@@ -25,7 +26,7 @@ from holdgate.results.setup import Appended
 
 
 def append(task: TaskConfig, source: Source, progress: Progress) -> Appended:
-    old = HeldOut.locked(task)
+    old = HeldOut.if_any(task) if was_gated_without_rows(task) else HeldOut.locked(task)
     if old.is_sealed and not sealing.has_a_key():
         raise InputError(
             f"The held-out rows of {task.name} are sealed, and {sealing.VARIABLE} is not set. New rows must be "

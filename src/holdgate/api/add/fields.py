@@ -7,6 +7,7 @@ from typing import get_args
 
 from holdgate.api.add.request import fields_of, read_chats, refuse_placeholders, request_for
 from holdgate.api.add.source import Source, read_words
+from holdgate.api.add.unlabelled import declared_fields
 from holdgate.artifact.outputs import Output, OutputType, is_blank
 from holdgate.data.infer import infer_input, infer_output
 from holdgate.data.rows import Fields
@@ -31,7 +32,13 @@ class _Taken:
 
 def take_rows(project: ProjectConfig, source: Source, described: Description | None, progress: Progress) -> _Taken:
     if source.data is None:
-        raise InputError("Give the labelled rows with --data, or the app's own request with --request.")
+        if source.heldout is not None:
+            raise InputError("--heldout goes with --data.")
+        fields = declared_fields(source, source.samples)
+        _check_columns(
+            source.inputs, source.outputs, {name: fields.outputs.get(name, Output()).type for name in source.types}
+        )
+        return _Taken([], [], fields)
     records, given = source.records or ([], [])
     model, chats = project.policy.models.get("default"), None
     if model and not (source.program or source.from_dspy):
@@ -85,7 +92,7 @@ def _with_request(
     if source.outputs:
         _check_columns(request.variables, source.outputs, source.types)
     is_sheet = source.place.suffix.lower() in (".csv", ".tsv", ".xlsx")
-    kinds = request.inputs(records + given, all_text=is_sheet)
+    kinds = request.inputs([*records, *given, *source.samples], all_text=is_sheet)
     fields = fields_of(
         request, records + given, kinds, source.outputs, source.types, is_judged=bool(source.rubric), progress=progress
     )

@@ -7,8 +7,11 @@ from dataclasses import replace
 from holdgate.api.add import promptfoo, registry
 from holdgate.api.add.logged import from_export
 from holdgate.api.add.source import Source
+from holdgate.api.add.unlabelled import only_inputs
+from holdgate.artifact.outputs import is_blank
 from holdgate.data.exports.entry import MESSAGES
 from holdgate.data.intake import GROUP, NO_GROUP, Intake, read_rows
+from holdgate.data.table import Record
 from holdgate.errors import InputError
 from holdgate.progress import Progress
 from holdgate.project.layout import ProjectConfig
@@ -51,10 +54,18 @@ def with_records(project: ProjectConfig, source: Source, progress: Progress) -> 
     has_paths = any(name in source.paths for name in (*inputs, *labels))
     is_open = not inputs or not (labels or source.rubric or variables) or has_paths
     columns = list(dict.fromkeys([*inputs, *labels])) or [MESSAGES]
-    rows, given = (
-        Intake([]) if table is None else read_rows(table, columns, source.paths, is_open=is_open, is_strict=True)
-        for table in (source.data, source.heldout)
-    )
+    try:
+        rows, given = (
+            Intake([]) if table is None else read_rows(table, columns, source.paths, is_open=is_open, is_strict=True)
+            for table in (source.data, source.heldout)
+        )
+    except InputError:
+        if samples := only_inputs(source, inputs, labels):
+            return _unlabelled(source, samples, progress)
+        raise
+    is_blank_throughout = all(is_blank(each.cells.get(name)) for each in rows.records for name in labels)
+    if is_blank_throughout and not rows.export and (samples := only_inputs(source, inputs, labels)):
+        return _unlabelled(source, samples, progress)
     if replied := [name for name in labels if _OF_A_REPLY.match(source.paths.get(name, ""))]:
         progress.note(
             f"If {source.paths[replied[0]]} is a model's reply that nobody checked, a score says how often a prompt "
@@ -62,3 +73,8 @@ def with_records(project: ProjectConfig, source: Source, progress: Progress) -> 
         )
     source = replace(source, records=(rows.records, given.records))
     return from_export(project, source, inputs, rows, given, progress) if rows.export else source
+
+
+def _unlabelled(source: Source, samples: list[Record], progress: Progress) -> Source:
+    progress.note(f"{source.place} has no labels, so none of its rows is kept. Give it to `holdgate gate --traffic`.")
+    return replace(source, data=None, samples=samples)

@@ -39,6 +39,7 @@ class Source:
     records: tuple[list[Record], list[Record]] | None = None  # those of `data` and of `heldout`
     metric: Sequence[object] = ()  # as in holdgate.yaml, if the source has one
     labelled_by: Literal["model"] | None = None
+    samples: Sequence[Record] = ()  # of the inputs, from a file with no labels
 
     @property
     def place(self) -> Path:
