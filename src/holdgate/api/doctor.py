@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from holdgate.api.add.unlabelled import was_gated_without_rows
 from holdgate.api.trial import try_request
 from holdgate.artifact.outputs import Output, Values
 from holdgate.blocking import wait_for
@@ -104,6 +105,8 @@ def _data(task: TaskConfig) -> str:
 
 
 def _lock(task: TaskConfig) -> str:
+    if not HeldOut.exists(task) and was_gated_without_rows(task):
+        return "no held-out rows yet; it has been gated on traffic"
     return f"rows {HeldOut.locked(task).digests['heldout'][:12]} and the grader are as frozen"
 
 
