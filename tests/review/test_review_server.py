@@ -88,7 +88,7 @@ def test_bad_requests_are_told_what_is_wrong_and_change_nothing(team, ask):
     assert "has no task 'other'" in ask("/api/tasks/other/queue", expect=400)
     assert "Invalid JSON" in ask(f"{API}/give", b"{", 400)
     assert "was: Field required" in ask(f"{API}/give", {"id": "x", "given": "skip"}, 400)
-    assert "waits for a label" in ask(f"{API}/give", {"id": "x", "given": "skip", "was": None}, 400)
+    assert "waits for a label" in ask(f"{API}/give", {"id": "x", "given": "skip", "was": None}, 409)
     assert "candidate: String should match" in ask(f"{API}/promote", {"candidate": "../prompt"}, 400)
     assert "no longer kept" in ask(f"{API}/rows?which=1", expect=400)
     assert team.files() == before

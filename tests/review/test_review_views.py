@@ -1,10 +1,12 @@
 """Failures, Compare and History, in Chromium."""
 
 from playwright.sync_api import expect
-from support import routing
-from support.browser import fits_a_phone
+from support import routing, shapes
+from support.browser import fits_a_phone, picture
 from support.provider import Raw
-from support.team import TASK, read_rows
+from support.team import TASK, read_rows, write_rows
+
+from holdgate import Project
 
 MARKUP = "<img src=x onerror=alert(1)></td><script>alert(1)</script>" + "w" * 200
 
@@ -98,3 +100,64 @@ def test_a_project_with_nothing_in_it_says_what_to_do(empty, visit):
     empty.policy_file.write_text("tasks: [")
     page.reload()
     expect(page.get_by_role("alert").filter(has_text="holdgate.yaml")).to_be_visible()
+
+
+def test_a_cheaper_pass_shows_its_saving(empty, visit):
+    team, address = empty, empty.provider.address
+    small = {"model": "openai/smaller", "api_base": address, "price": {"input": 5, "output": 5}}
+    team.configure(models={"default": {"price": {"input": 10, "output": 10}}, "small": small})
+    team.add(routing.rows(480), prompt=routing.FULL_PROMPT)
+    team("baseline", TASK)
+    team.configure_task(gate={"margin": 0.1}, model="small")
+    team("gate", TASK, "--candidate", "prompt")
+
+    page = visit(team)
+    for view in ("Label", "History"):
+        page.get_by_role("link", name=view).click()
+        expect(page.get_by_role("heading", name=view)).to_be_visible()
+        expect(page.locator(".saving")).to_contain_text("For a million requests$525 less")
+        page.locator(".plot").evaluate("picture => picture.decode()")
+        assert fits_a_phone(page)
+
+
+def test_a_suspect_label_takes_its_suggestion(empty, visit):
+    team = empty
+    team.add(routing.rows(60), prompt=routing.FULL_PROMPT)
+    dev = team.folder / "dev.jsonl"
+    rows = read_rows(dev)
+    twin = next(row for row in rows if row["intent"] == "refund")
+    write_rows(dev, [*rows, twin | {"intent": "account"}])
+
+    page = visit(team)
+    press(page, "Run on")
+    press(page, "Suspect labels")
+    expect(page.locator("tbody tr")).to_contain_text(["Looks wrong"])
+    press(page, "Fix label")
+    assert fits_a_phone(page)
+    press(page, "Use this")
+    press(page, "Score again")
+    expect(page.get_by_text("No label looks wrong")).to_be_visible()
+    assert read_rows(dev) == [*rows, twin]
+
+
+def test_a_stored_picture_is_shown_and_a_nested_label_is_fixed_in_a_form(empty, visit):
+    found = {"damage": [{"part": "lid", "count": 2}], "serial": 12345678901234567891, "note": None}
+    rows = [{"photo": picture(number), "found": found} for number in range(40)]
+    messages = [shapes.system("Look."), shapes.user([{"type": "image_url", "image_url": {"url": "{{photo}}"}}])]
+    Project(empty.root, progress=False).add(
+        TASK, rows, request={"model": "small", "messages": messages}, outputs="found"
+    )
+    empty.provider.answer = lambda _: '{"damage": []}'
+
+    page = visit(empty)
+    press(page, "Run on")
+    page.locator("tbody img").first.evaluate("picture => picture.decode()")
+    expect(page.locator("tbody tr").first).to_contain_text("12345678901234567891")
+    assert fits_a_phone(page)
+    press(page, "Fix label")
+    press(page, "Add an item")
+    page.keyboard.type("base")
+    press(page, "Save")
+    expect(page.get_by_text("1 label changed since")).to_be_visible()
+    fixed = found | {"damage": [*found["damage"], {"part": "base"}]}
+    assert read_rows(empty.folder / "dev.jsonl")[0]["found"] == fixed

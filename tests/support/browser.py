@@ -1,5 +1,6 @@
 """Chromium, for the review page. It contacts nothing by itself, and no name but this machine's resolves in it."""
 
+import base64
 import json
 import shutil
 import subprocess
@@ -7,6 +8,8 @@ import sys
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
+
+from support.shapes import PIXEL
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 _FLAGS = [
@@ -45,3 +48,9 @@ def fits_a_phone(page):
     fits = page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     page.set_viewport_size(size)
     return fits
+
+
+def picture(number):
+    """A data URL of one pixel, with other bytes for each number."""
+    start, _, pixel = PIXEL.partition(",")
+    return f"{start},{base64.b64encode(base64.b64decode(pixel) + str(number).encode()).decode()}"

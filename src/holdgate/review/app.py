@@ -14,6 +14,7 @@ from aiohttp import web
 from holdgate.errors import HoldgateError, InputError
 from holdgate.review.access import HEADERS, Access
 from holdgate.review.jobs import UNEXPECTED
+from holdgate.review.labelling import RefusedError
 from holdgate.review.routes import Routes
 
 if TYPE_CHECKING:
@@ -94,8 +95,7 @@ def _application(routes: Routes, access: Access) -> web.Application:
         except web.HTTPException as error:
             response = web.Response(status=error.status, text=error.text)
         except (HoldgateError, OSError) as error:
-            # The page drops an answer that is refused as bad input, and sends any other again.
-            status = 400 if isinstance(error, InputError) else 503
+            status = 409 if isinstance(error, RefusedError) else 400 if isinstance(error, InputError) else 503
             response = web.Response(status=status, text=str(error).encode(errors="replace").decode())
         except Exception:
             logging.getLogger(__name__).exception("A request of the review page failed")

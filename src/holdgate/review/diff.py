@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
+from holdgate.artifact.diff import bank_rows
+from holdgate.artifact.version import Version
 from holdgate.results.base import Result
 
 Piece = tuple[str, bool]  # some of a line's text, and whether the other side lacks it
@@ -19,6 +21,14 @@ class Pair(Result):
     old: list[Piece] | None
     new: list[Piece] | None
     changed: bool
+
+
+def compared(old: Version, new: Version) -> list[Pair]:
+    """Rows that left or entered a bank come last, each alone, since no row is an edit of another."""
+    before, after = bank_rows(old), bank_rows(new)
+    left = [_unmarked(f"bank: {row}", None) for row in before if row not in after]
+    entered = [_unmarked(None, f"bank: {row}") for row in after if row not in before]
+    return [*side_by_side(old.lines, new.lines), *left, *entered]
 
 
 def side_by_side(old: Sequence[str], new: Sequence[str]) -> list[Pair]:

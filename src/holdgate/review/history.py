@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from holdgate.project.layout import TaskConfig
+from holdgate.report.files import last_result
 from holdgate.results.base import Result
 from holdgate.results.verdict import Verdict
+from holdgate.review.saving import Saving, saving_of
 from holdgate.store.events import Decision, Publication, Serving
 
 
@@ -30,6 +32,8 @@ class Score(Result):
 class Timeline(Result):
     entries: list[Entry]  # the newest first
     scores: list[Score]  # of each version that was served and that a pass measured, in the order of serving
+    saving: Saving | None  # of the newest verdict that has one
+    preview: Saving | None  # of the last preview, until its candidate has been gated
 
 
 def timeline(task: TaskConfig) -> Timeline:
@@ -39,7 +43,10 @@ def timeline(task: TaskConfig) -> Timeline:
     verdicts = [each.verdict for each in reversed(history.all(Decision))]
     measured = {each.digests[side]: score for each in verdicts for side, score in (each.scores or {}).items()}
     served = [each for each in history.all(Serving) if each.digest in measured]
-    return Timeline(entries, [Score(each.version, measured[each.digest], each.at) for each in served])
+    scores = [Score(each.version, measured[each.digest], each.at) for each in served]
+    saving = next(filter(None, (saving_of(task, each) for each in verdicts)), None)
+    last = last_result(task)
+    return Timeline(entries, scores, saving, saving_of(task, last) if last and last.source == "preview" else None)
 
 
 def _entry(event: Decision | Serving) -> Entry:

@@ -7,11 +7,17 @@ from holdgate.api.label.reading import read_given
 from holdgate.artifact.outputs import as_text
 from holdgate.errors import InputError, UnavailableError
 from holdgate.progress import Progress
+from holdgate.project.candidates import candidate_file
 from holdgate.project.layout import TaskConfig
 from holdgate.results.base import Result
 from holdgate.results.labels import Given, QueuedRow
 from holdgate.results.verdict import Verdict
+from holdgate.review.saving import Saving, saving_of
 from holdgate.store.events import Decision, Publication
+
+
+class RefusedError(InputError):
+    """The fault is in the answer itself. After any other error, the page keeps the answer and sends it again."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,7 @@ class LastVerdict(Result):
     version: int | None  # that its candidate became
     in_shadow: bool
     can_publish: bool
+    saving: Saving | None
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class ThisRound(Result):
     state: str
     reason: str
     rows: list[QueuedRow]  # that the gate has not read
-    final: int  # how many it has
+    final: list[Given]  # what was given for those that it has
     last: LastVerdict | None  # once no gate waits
 
 
@@ -43,18 +50,26 @@ def this_round(task: Task) -> ThisRound:
     queue = task.queue()
     rows = [row for row in queue.rows if not row.final]
     last = _last_verdict(task.config) if queue.state == "empty" else None
-    return ThisRound(queue.state, queue.reason, rows, len(queue.rows) - len(rows), last)
+    final = [row.given for row in queue.rows if row.final and row.given is not None]
+    return ThisRound(queue.state, queue.reason, rows, final, last)
 
 
 def give(task: Task, answer: Answer) -> QueuedRow:
     """It never writes over an answer that the person has not seen, and sending it twice is sending it once."""
-    if row := next((each for each in task.queue().rows if each.id == answer.id and each.given is not None), None):
-        config, place = task.config, f"Row {row.id}"
-        known = (read_given(config, row, each, place) for each in (answer.was, answer.given) if each is not None)
-        if not any(each == row.given for each in known):
-            other = ", ".join(map(as_text, row.given.values())) if isinstance(row.given, dict) else row.given
-            raise InputError(f"It has been answered in another tab or by someone else, with: {other}.")
-    return task.give(answer.id, answer.given)
+    row = next((each for each in task.queue().rows if each.id == answer.id), None)
+    try:
+        if row and row.given is not None:
+            _require_seen(task.config, row, answer)
+        return task.give(answer.id, answer.given)
+    except InputError as error:
+        raise RefusedError(str(error)) from None
+
+
+def _require_seen(task: TaskConfig, row: QueuedRow, answer: Answer) -> None:
+    known = (read_given(task, row, each, f"Row {row.id}") for each in (answer.was, answer.given) if each is not None)
+    if not any(each == row.given for each in known):
+        other = ", ".join(map(as_text, row.given.values())) if isinstance(row.given, dict) else row.given
+        raise InputError(f"It has been answered in another tab or by someone else, with: {other}.")
 
 
 def go_on(task: Task, terminal: Progress) -> None:
@@ -78,4 +93,5 @@ def _last_verdict(task: TaskConfig) -> LastVerdict | None:
     version = next((each.version for each in later if isinstance(each, Publication) and each.digest == candidate), None)
     in_shadow = bool(shadow and shadow.digest == candidate)
     is_open = verdict.passed and verdict.digests["control"] == history.served.digest
-    return LastVerdict(verdict, decision.at, version, in_shadow, is_open and not version and not in_shadow)
+    can_publish = is_open and not version and not in_shadow and candidate_file(task, candidate).exists()
+    return LastVerdict(verdict, decision.at, version, in_shadow, can_publish, saving_of(task, verdict))

@@ -14,7 +14,7 @@ from holdgate.data.images import image_in
 from holdgate.errors import HoldgateError, InputError
 from holdgate.review import labelling
 from holdgate.review.desk import Desk, Run
-from holdgate.review.diff import side_by_side
+from holdgate.review.diff import compared
 from holdgate.review.history import timeline
 from holdgate.review.listing import Filter
 from holdgate.review.overview import overview
@@ -112,7 +112,7 @@ def _overview(desk: Desk, _: Asked) -> object:
 
 def _diff(desk: Desk, asked: Asked) -> object:
     versions = desk.versions(_read(Run, asked))
-    return [pair.to_dict() for pair in side_by_side(versions[0].lines, versions[-1].lines)]
+    return [pair.to_dict() for pair in compared(versions[0], versions[-1])]
 
 
 def _picture(desk: Desk, asked: Asked) -> object:

@@ -10,7 +10,7 @@ if (given) {
 /** The server has stopped, or has started again with another token. */
 export class Unreachable extends Error {}
 
-/** The server will never take this request as it is. */
+/** The server will never take this answer. */
 export class Refused extends Error {}
 
 /** Fires "lost" and "found". */
@@ -24,7 +24,9 @@ function setLost(value) {
 /** A long number, such as an order's, would otherwise lose its last digits. */
 export function parse(text) {
   const isLong = (value, source) => !Number.isSafeInteger(value) && /^-?\d+$/.test(source ?? "");
-  return JSON.parse(text, (_, value, context) => (isLong(value, context?.source) ? JSON.rawJSON(context.source) : value));
+  return JSON.parse(text, (_, value, context) =>
+    isLong(value, context?.source) ? JSON.rawJSON(context.source) : value,
+  );
 }
 
 async function ask(path, options) {
@@ -34,7 +36,7 @@ async function ask(path, options) {
   const text = await response?.text().catch(() => null);
   setLost(text == null || response.status === 401);
   if (isLost) throw new Unreachable("The page cannot reach holdgate.");
-  if (!response.ok) throw response.status < 500 ? new Refused(text) : new Error(text);
+  if (!response.ok) throw response.status === 409 ? new Refused(text) : new Error(text);
   return parse(text);
 }
 

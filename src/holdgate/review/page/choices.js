@@ -35,13 +35,24 @@ function buttons(name, options, value, done) {
   return { node, read: () => required(name, chosen) };
 }
 
-const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
+const plain = (text) =>
+  text
+    .normalize("NFD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase()
+    .replace(/[\s_-]+/g, " ")
+    .trim();
 
 /** Those that hold every typed word: the very label first, then those that start so, then by starts of words. */
 function matching(options, typed) {
   const query = plain(typed);
   const words = query.split(" ");
-  const rank = (text) => [text === query, text.startsWith(query), words.every((word) => ` ${text}`.includes(` ${word}`)), true];
+  const rank = (text) => [
+    text === query,
+    text.startsWith(query),
+    words.every((word) => ` ${text}`.includes(` ${word}`)),
+    true,
+  ];
   return options
     .map((option) => ({ option, text: plain(option[1]) }))
     .filter(({ text }) => words.every((word) => text.includes(word)))
@@ -78,10 +89,16 @@ function typeAhead(name, options, value, done) {
 
   function show(found) {
     listed = found.slice(0, MOST_LISTED);
-    const item = (option, index) => h("li", { role: "option", id: `${list.id}-${index}`, onclick: () => pick(option) }, option[1]);
+    const item = (option, index) =>
+      h("li", { role: "option", id: `${list.id}-${index}`, onclick: () => pick(option) }, option[1]);
     const rest = found.length - listed.length;
     const remark = (text) => h("li.nothing", { role: "presentation" }, text);
-    fill(list, listed.map(item), rest > 0 && remark(`${rest} more: go on typing`), !found.length && remark("No label has these words."));
+    fill(
+      list,
+      listed.map(item),
+      rest > 0 && remark(`${rest} more: go on typing`),
+      !found.length && remark("No label has these words."),
+    );
     mark();
   }
 

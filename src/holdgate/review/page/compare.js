@@ -16,7 +16,11 @@ function usualPair(task) {
 
 export function compareView(task, options) {
   const [old, later] = usualPair(task);
-  const chosen = { old: known(task, options.old, old), new: known(task, options.new, later), on: options.on === "train" ? "train" : "dev" };
+  const chosen = {
+    old: known(task, options.old, old),
+    new: known(task, options.new, later),
+    on: options.on === "train" ? "train" : "dev",
+  };
   const run = { which: `${chosen.old},${chosen.new}`, on: chosen.on };
   const names = [chosen.old, chosen.new].map((which) => versionName(task, which));
 
@@ -25,15 +29,27 @@ export function compareView(task, options) {
       onPage(page);
       task.remember("compare", { ...chosen, ...filter });
     }
-    const table = rowTable({ task, run, figures, options, changed, shows: ["mended", "broken", "all"], columns: names });
+    const table = rowTable({
+      task,
+      run,
+      figures,
+      options,
+      changed,
+      shows: ["mended", "broken", "all"],
+      columns: names,
+    });
     return [summary(figures, figures.others[0], names), stale, table.node];
   }
 
   const body = h("div.stack");
   load(body, async () => {
     const pairs = await task.get("diff", run);
-    if (!pairs.some((pair) => pair.changed)) return empty("These two are the same", h("p", "Choose another version above, or edit the prompt."));
-    return [h("section.card", h("h2", "What changed"), diffTable(pairs, ...names)), evaluation(task, "compare", run, "See which rows it mends and breaks", show)];
+    if (!pairs.some((pair) => pair.changed))
+      return empty("These two are the same", h("p", "Choose another version above, or edit the prompt."));
+    return [
+      h("section.card", h("h2", "What changed"), diffTable(pairs, ...names)),
+      evaluation(task, "compare", run, "See which rows it mends and breaks", show),
+    ];
   });
   const tools = choosers(task, "compare", chosen, { old: "From", new: "To" });
   return { node: h("div", heading("Compare", "What a change says, and what it does.", tools), body) };
@@ -46,8 +62,15 @@ function summary(first, second, names) {
     h(
       "dl.figures",
       [first, second].map((each, index) => figure(names[index], percent(each.score), cost(each))),
-      figure("Difference", `${points(second.gain)} points`, gainInWords({ interval: second.gain_interval, confidence: 0.95 })),
+      figure(
+        "Difference",
+        `${points(second.gain)} points`,
+        gainInWords({ interval: second.gain_interval, confidence: 0.95 }),
+      ),
     ),
-    h("p.muted.small", "These rows flatter a prompt that was tuned on them. Only the gate says whether it is really better."),
+    h(
+      "p.muted.small",
+      "These rows flatter a prompt that was tuned on them. Only the gate says whether it is really better.",
+    ),
   );
 }

@@ -2,19 +2,26 @@
 
 import { choice } from "./choices.js";
 import { fill, h } from "./dom.js";
-import { calls, json, nested, shapeOf } from "./nested.js";
+import { calls, FIELDS, json, nested, shapeOf } from "./nested.js";
 import { button, key, problem } from "./parts.js";
 import { isRecord } from "./values.js";
 
-const FOCUSABLE = ".choices, input, textarea, select, button";
+const MOST_OFFERED = 12;
+const FOCUSABLE = `.choices, ${FIELDS}, button`;
 
-const isTyping = (event) => event.target.matches("input, textarea, select");
+/** Held with a shortcut while typing. On a Mac, Alt types letters. */
+export const MODIFIER = /Mac|iP/.test(navigator.platform)
+  ? { name: "Control", flag: "ctrlKey" }
+  : { name: "Alt", flag: "altKey" };
+
+const isTyping = (event) => event.target.matches(FIELDS);
 
 /** The letter or digit of a key press that is meant for the page. A key that is held down gives one answer, not many. */
 export function shortcut(event) {
-  if (event.repeat || event.ctrlKey || event.metaKey || (isTyping(event) && !event.altKey)) return null;
+  const isForOthers = ["ctrlKey", "altKey", "metaKey"].some((flag) => flag !== MODIFIER.flag && event[flag]);
+  if (event.repeat || isForOthers || (isTyping(event) && !event[MODIFIER.flag])) return null;
   if (/^[a-z0-9]$/i.test(event.key)) return event.key.toLowerCase();
-  return /^(?:Key|Digit)(.)$/.exec(event.code)?.[1].toLowerCase() ?? null; // with Alt on a Mac, or in another alphabet
+  return /^(?:Key|Digit)(.)$/.exec(event.code)?.[1].toLowerCase() ?? null; // on a keyboard with another alphabet
 }
 
 /** Whether any of a task's outputs takes more than a key press. */
@@ -23,12 +30,21 @@ export const isTyped = (task) => task.outputs.some((output) => !editor(task, out
 function editor(task, output, value, done) {
   const { name, type, optional } = output;
   if (type === "enum" || type === "boolean") {
-    const options = type === "enum" ? output.values.map((each) => [each, each]) : [[true, "Yes"], [false, "No"]];
+    const options =
+      type === "enum"
+        ? output.values.map((each) => [each, each])
+        : [
+            [true, "Yes"],
+            [false, "No"],
+          ];
     return choice(name, optional ? [...options, [null, "None of these"]] : options, value, done);
   }
-  if (type === "any-of") return nested(name, { type: "array" }, value == null ? undefined : (value["any-of"] ?? [value].flat()));
-  if (type === "calls") return orAsJson(name, value, (each) => (hasForm(task, each) ? calls(name, task.tools, each) : json(name, each)));
-  if (type === "object") return orAsJson(name, value, (each) => nested(name, output.json_schema ?? shapeOf(output.examples), each));
+  if (type === "any-of")
+    return nested(name, { type: "array" }, value == null ? undefined : (value["any-of"] ?? [value].flat()));
+  if (type === "calls")
+    return orAsJson(name, value, (each) => (hasForm(task, each) ? calls(name, task.tools, each) : json(name, each)));
+  if (type === "object")
+    return orAsJson(name, value, (each) => nested(name, output.json_schema ?? shapeOf(output.examples), each));
   if (type === "list" || type === "set") return nested(name, shapeOf([[], ...output.examples]), value);
   return nested(name, { type: type === "number" ? type : "string" }, value);
 }
@@ -55,11 +71,50 @@ function orAsJson(name, value, formOf) {
   return { node, read: () => current.read() };
 }
 
-/** `save` takes the outputs' values, and may throw to have its message shown. `actions` stand beside the Save button. */
-export function answerForm(task, values, save, actions) {
+/** Texts that were given before, a click away, so that one answer is not spelt in two ways. */
+function withEarlier({ node, read }, texts, done) {
+  const offered = h("div.chips.earlier");
+  const usable = [...new Set(texts)].filter((text) => typeof text === "string" && text.length < 60).sort();
+  function take(text) {
+    node.value = text;
+    done();
+  }
+  function show() {
+    const fitting = usable.filter((text) => text.toLowerCase().includes(node.value.trim().toLowerCase()));
+    fill(
+      offered,
+      fitting.slice(0, MOST_OFFERED).map((text) => button(text, () => take(text), "chip")),
+    );
+  }
+  node.addEventListener("input", show);
+  show();
+  return { node: h("div", node, offered), read };
+}
+
+/**
+ * It starts from `draft`, and offers texts from the `earlier` labels. `actions` stand beside the Save button.
+ * `save` takes the outputs' values, and may throw to have its message shown.
+ */
+export function answerForm(task, { draft, earlier = [], save, actions }) {
   const trouble = h("div");
-  const editors = task.outputs.map((output, index) => editor(task, output, values?.[output.name], () => next(index)));
-  const blocks = editors.map((each, index) => h("div.output", editors.length > 1 && h("h3", task.outputs[index].name), each.node));
+  const editors = task.outputs.map((output, index) => {
+    const done = () => next(index);
+    const made = editor(task, output, draft?.[output.name], done);
+    return output.type === "text"
+      ? withEarlier(
+          made,
+          earlier.map((label) => label[output.name]),
+          done,
+        )
+      : made;
+  });
+  const blocks = editors.map((each, index) =>
+    h(
+      "div.output",
+      editors.length > 1 && h("h3", task.outputs[index].name, task.outputs[index].optional && " (may be empty)"),
+      each.node,
+    ),
+  );
   const focus = (index = 0) => blocks[index].querySelector(FOCUSABLE).focus({ preventScroll: index === 0 });
   const next = (index) => (index + 1 < blocks.length ? focus(index + 1) : submit());
   let isSaving = false;
@@ -88,7 +143,10 @@ export function answerForm(task, values, save, actions) {
     if (event.target.matches("button, .json") && !isForAll) return;
     event.preventDefault();
     if (event.repeat) return;
+    const fields = [...blocks[index].querySelectorAll(FIELDS)];
+    const following = fields[fields.indexOf(event.target) + 1];
     if (isForAll) submit();
+    else if (following) following.focus();
     else next(index);
   }
 

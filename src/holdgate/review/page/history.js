@@ -4,7 +4,7 @@ import { scoreChart } from "./chart.js";
 import { h } from "./dom.js";
 import { count, moment, percent, points } from "./format.js";
 import { badge, button, empty, heading, load, message } from "./parts.js";
-import { gainBar, gainInWords, verdictBadge } from "./verdict.js";
+import { gainBar, gainInWords, savingCard, verdictBadge } from "./verdict.js";
 
 const AT_A_TIME = 50;
 const ACTIONS = {
@@ -17,9 +17,18 @@ const ACTIONS = {
 export function historyView(task) {
   const body = h("div.stack");
   load(body, async () => {
-    const { entries, scores, frontier } = await task.get("history");
-    if (!entries.length) return empty("Nothing has happened yet", h("p", message(`\`holdgate baseline ${task.name}\` publishes the first version.`)));
-    return [scoresCard(scores), frontier && frontierCard(frontier), timeline(task, entries)];
+    const { entries, scores, saving, preview } = await task.get("history");
+    if (!entries.length)
+      return empty(
+        "Nothing has happened yet",
+        h("p", message(`\`holdgate baseline ${task.name}\` publishes the first version.`)),
+      );
+    return [
+      scoresCard(scores),
+      preview && savingCard(preview, "In the last preview, on dev rows."),
+      saving && savingCard(saving, "In the latest verdict that shows a saving."),
+      timeline(task, entries),
+    ];
   });
   return { node: h("div", heading("History", "Every verdict and every version, from the signed log."), body) };
 }
@@ -29,11 +38,6 @@ function scoresCard(scores) {
     ? "Each version on held-out rows. A pass stops reading rows once it is sure, so these are rough."
     : "Scores appear here after the first pass on held-out rows. A pass on traffic gives a gain, shown below, and no score.";
   return h("section.card", h("h2", "Score over time"), h("p.muted", about), scores.length > 0 && scoreChart(scores));
-}
-
-function frontierCard({ picture, words }) {
-  const image = h("img.plot", { src: picture, alt: "Each model's score against its cost" });
-  return h("section.card", h("h2", "Quality against cost"), h("p.muted", words), image);
 }
 
 function timeline(task, entries) {
@@ -61,16 +65,19 @@ function decision(entry, reach) {
     labels != null && count(labels, "label"),
     scores && `${percent(scores.control)} to ${percent(scores.candidate)}`,
   ];
-  const gain = delta != null && interval && [
-    h("b", `${points(delta)} points`),
-    gainBar(entry.verdict, reach),
-    h("span.muted.small", gainInWords(entry.verdict)),
-  ];
+  const gain = delta != null &&
+    interval && [
+      h("b", `${points(delta)} points`),
+      gainBar(entry.verdict, reach),
+      h("span.muted.small", gainInWords(entry.verdict)),
+    ];
   return item(entry, verdictBadge(verdict), message(reason), details, gain);
 }
 
 function serving(task, entry) {
   const [tone, word, words] = ACTIONS[entry.kind];
-  const changes = entry.over != null && h("a", { href: task.link("compare", { old: entry.over, new: entry.version }) }, "See what changed");
+  const changes =
+    entry.over != null &&
+    h("a", { href: task.link("compare", { old: entry.over, new: entry.version }) }, "See what changed");
   return item(entry, badge(tone, word), [words(entry), entry.reason && [" ", h("q", entry.reason)]], [], changes);
 }

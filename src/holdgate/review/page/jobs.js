@@ -7,7 +7,7 @@ import { button, message, problem } from "./parts.js";
 
 const PAUSE = 250; // milliseconds
 
-/** `changed` is called with true when a job is found running, and with false once it has ended. */
+/** `changed` is called with the view of a job that is found running, and with null once it has ended. */
 export function jobPanel(task, view, changed) {
   const node = h("div.job");
   const [words, note, bar] = [h("b"), h("p.muted"), h("progress", { "aria-label": "Progress" })];
@@ -15,8 +15,16 @@ export function jobPanel(task, view, changed) {
   const running = h("div.card.running", h("div.spread", h("span", h("span.spinner"), words), stop), bar, note);
   const fail = (error) => fill(node, problem(error.message));
 
+  function start(path, body) {
+    changed(view);
+    task.post(path, { ...body, view }).then(follow, (error) => {
+      fail(error);
+      changed(null);
+    });
+  }
+
   async function follow(job) {
-    changed(true);
+    changed(job.view);
     fill(node, running);
     while (job?.state === "running") {
       fill(words, job.step, job.total > 0 && `: ${number(job.done)} of at most ${number(job.total)} answers`);
@@ -28,14 +36,20 @@ export function jobPanel(task, view, changed) {
       job = await task.get("job").catch((error) => (error instanceof Unreachable ? job : { error: error.message }));
     }
     ended(job);
-    changed(false);
+    changed(null);
   }
 
   function ended(job) {
-    const stopped = h("div.notice", h("p", "Stopped. The answers so far are kept, so going on will not pay for them again."));
+    const stopped = h(
+      "div.notice",
+      h("p", "Stopped. The answers so far are kept, so going on will not pay for them again."),
+    );
     fill(node, job?.error ? problem(job.error) : job?.state === "stopped" && stopped);
   }
 
-  task.get("job").then((job) => (job?.state === "running" ? follow(job) : job?.view === view && ended(job)), () => {});
-  return { node, start: (path, body) => task.post(path, body).then(follow, fail) };
+  task.get("job").then(
+    (job) => (job?.state === "running" ? follow(job) : job?.view === view && ended(job)),
+    () => {},
+  );
+  return { node, start };
 }

@@ -40,7 +40,12 @@ function taskOf(project, overview) {
 
 function showFrame(task, current) {
   const link = ([name, [title]]) =>
-    h("a", { href: task.link(name), "aria-current": name === current && "page" }, title, name === "label" && h("span.count", { id: "waiting" }));
+    h(
+      "a",
+      { href: task.link(name), "aria-current": name === current && "page" },
+      title,
+      name === "label" && h("span.count", { id: "waiting" }),
+    );
   fill(part("views"), Object.entries(VIEWS).map(link));
   fill(part("served"), task.version ? ["Serving ", h("b", `version ${task.version}`)] : "Nothing is served yet");
   task.showWaiting(task.waiting);
@@ -55,10 +60,20 @@ function open() {
   view = null;
   return load(part("main"), async () => {
     const project = await get("project");
-    if (!project.tasks.length) return empty("This project has no task yet", h("p", message("`holdgate add` makes one.")));
+    if (!project.tasks.length)
+      return empty("This project has no task yet", h("p", message("`holdgate add` makes one.")));
     const name = project.tasks.includes(wanted) ? wanted : project.first;
-    fill(part("tasks"), select("Task", project.tasks.map((each) => [each, each]), name, (other) => (location.hash = other)));
+    fill(
+      part("tasks"),
+      select(
+        "Task",
+        project.tasks.map((each) => [each, each]),
+        name,
+        (other) => (location.hash = other),
+      ),
+    );
     const task = taskOf(project, await get(`tasks/${name}`));
+    task.outbox.send().catch(() => {}); // what is left stays, and the Label view says why
     if (location.hash !== address) return null; // a later call has taken over
     const current = Object.hasOwn(VIEWS, wantedView) ? wantedView : task.first_view;
     showFrame(task, current);
@@ -68,7 +83,8 @@ function open() {
 }
 
 connection.addEventListener("lost", () => {
-  const words = "holdgate has stopped. Your answers are safe. Start `holdgate review` again, and open the address that it prints.";
+  const words =
+    "holdgate has stopped. Your answers are safe. Start `holdgate review` again, and open the address that it prints.";
   fill(part("connection"), message(words));
   retrying = setInterval(() => get("project").catch(() => {}), RETRY);
 });

@@ -4,8 +4,9 @@
 import { parse } from "./api.js";
 import { fill, h } from "./dom.js";
 import { button } from "./parts.js";
-import { asText, isRecord } from "./values.js";
+import { asText, isRecord, MARKS } from "./values.js";
 
+export const FIELDS = "input, textarea, select";
 const DEEPEST = 8; // a schema may refer to itself
 
 function typeOf(value) {
@@ -21,12 +22,18 @@ export function shapeOf(values) {
   if (type === "array") return { type, items: alike.flat().length ? shapeOf(alike.flat()) : undefined };
   if (type !== "object") return { type };
   const names = [...new Set(alike.flatMap(Object.keys))];
-  return { type, properties: Object.fromEntries(names.map((name) => [name, shapeOf(alike.map((value) => value[name]))])) };
+  return {
+    type,
+    properties: Object.fromEntries(names.map((name) => [name, shapeOf(alike.map((value) => value[name]))])),
+  };
 }
 
 /** With references followed, and "this or null" read as this. */
 function resolved(schema, root) {
-  const target = schema?.$ref?.split("/").slice(1).reduce((part, name) => part?.[name], root);
+  const target = schema?.$ref
+    ?.split("/")
+    .slice(1)
+    .reduce((part, name) => part?.[name], root);
   const given = target ?? schema ?? {};
   const forms = given.anyOf ?? given.oneOf ?? [given.type].flat().map((type) => ({ ...given, type }));
   const real = forms.filter((form) => form.type !== "null");
@@ -37,6 +44,7 @@ function resolved(schema, root) {
 export function nested(name, given, value, root = given, depth = 0) {
   let schema = resolved(given, root);
   if (value != null && typeOf(value) !== schema.type) schema = { type: typeOf(value), enum: schema.enum };
+  if (isRecord(value) && Object.keys(MARKS).some((mark) => mark in value)) return json(name, value);
   const inner = (part, partSchema, partValue) => nested(part, partSchema, partValue, root, depth + 1);
   if (schema.enum) return oneOf(name, schema.enum, value);
   if (schema.type === "boolean") return oneOf(name, [true, false], value);
@@ -78,7 +86,11 @@ function oneOf(name, values, value) {
 
 export function json(name, value) {
   const written = value === undefined ? "" : JSON.stringify(value, null, 2);
-  const node = h("textarea.json", { "aria-label": `${name}, as JSON`, placeholder: "JSON", spellcheck: "false" }, written);
+  const node = h(
+    "textarea.json",
+    { "aria-label": `${name}, as JSON`, placeholder: "JSON", spellcheck: "false" },
+    written,
+  );
   function read() {
     try {
       return node.value.trim() ? parse(node.value) : undefined;
@@ -105,7 +117,13 @@ function fields(schema, value, inner, root, isWanted) {
     const entries = names.map((name, index) => [name, found[index] === undefined ? blank(name) : found[index]]);
     return Object.fromEntries(entries.filter(([, each]) => each !== undefined));
   }
-  return { node: h("div.fields", names.map((name, index) => [h("span", name), editors[index].node])), read };
+  return {
+    node: h(
+      "div.fields",
+      names.map((name, index) => [h("span", name), editors[index].node]),
+    ),
+    read,
+  };
 }
 
 function several(name, values, editorOf, isWanted, words = "Add an item") {
@@ -118,18 +136,31 @@ function several(name, values, editorOf, isWanted, words = "Add an item") {
       item.remove();
       more.focus();
     };
-    const item = h("div.item", editor.node, h("button.remove", { type: "button", "aria-label": `Remove from ${name}`, onclick }, "×"));
+    const item = h(
+      "div.item",
+      editor.node,
+      h("button.remove", { type: "button", "aria-label": `Remove from ${name}`, onclick }, "×"),
+    );
     editors.add(editor);
     items.append(item);
     return item;
   }
-  const more = button(`+ ${words}`, () => add().querySelector("input, textarea, select")?.focus(), "link");
+  const more = button(`+ ${words}`, () => add().querySelector(FIELDS)?.focus(), "link");
   (values ?? (isWanted ? [undefined] : [])).forEach(add);
   function read() {
     const found = [...editors].map((editor) => editor.read()).filter((each) => each !== undefined);
     return found.length || isWanted || Array.isArray(values) ? found : values;
   }
-  return { node: h("div", items, more), read };
+  /** Enter in the last of a list of texts begins another, and in an empty one goes on. */
+  function onkeydown(event) {
+    const { key, target, shiftKey, ctrlKey, metaKey, isComposing } = event;
+    if (key !== "Enter" || shiftKey || ctrlKey || metaKey || isComposing) return;
+    if (target !== items.lastChild?.firstChild || !target.value || target.matches(".json")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    more.click();
+  }
+  return { node: h("div", { onkeydown }, items, more), read };
 }
 
 /** `tools` gives the schema of each tool's arguments, by its name. */
@@ -147,7 +178,10 @@ export function calls(name, tools, values) {
     tool.node.options[0].textContent = "No tool";
     tool.node.addEventListener("change", show);
     show();
-    return { node: h("div.call-form", tool.node, place), read: () => given && { name: tool.read(), arguments: given.read() } };
+    return {
+      node: h("div.call-form", tool.node, place),
+      read: () => given && { name: tool.read(), arguments: given.read() },
+    };
   }
   return several(name, values, call, true, "Add a tool call");
 }

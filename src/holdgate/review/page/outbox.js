@@ -23,11 +23,15 @@ export class Outbox {
   }
 
   #keys() {
-    return Object.keys(localStorage).filter((name) => name.startsWith(this.#prefix)).sort();
+    return Object.keys(localStorage)
+      .filter((name) => name.startsWith(this.#prefix))
+      .sort();
   }
 
   get unsent() {
-    return this.#keys().map((name) => parse(localStorage.getItem(name))).filter(Boolean);
+    return this.#keys()
+      .map((name) => parse(localStorage.getItem(name)))
+      .filter(Boolean);
   }
 
   /** `answer` has a row's `id`, what is `given`, and what the page showed that it `was`. */

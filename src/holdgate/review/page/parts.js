@@ -9,7 +9,8 @@ export const button = (text, onclick, kind = "plain") => h(`button.${kind}`, { t
 export const heading = (title, about, ...tools) =>
   h("div.heading", h("div", h("h1", title), h("p.muted", about)), h("div.tools", tools));
 export const empty = (title, ...rest) => h("section.card.empty", h("h2", title), rest);
-export const figure = (name, value, detail) => h("div.figure", h("dt", name), h("dd", h("b", value), h("span", detail)));
+export const figure = (name, value, detail) =>
+  h("div.figure", h("dt", name), h("dd", h("b", value), h("span", detail)));
 
 /** holdgate's messages put commands between backticks. */
 export const message = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
@@ -36,7 +37,12 @@ export async function load(node, make) {
   const turn = (node.turn = Symbol());
   if (!node.firstChild) fill(node, loading());
   node.setAttribute("aria-busy", "true");
-  const content = await make().catch((error) => problem(error.message, button("Try again", () => load(node, make))));
+  const content = await make().catch((error) =>
+    problem(
+      error.message,
+      button("Try again", () => load(node, make)),
+    ),
+  );
   if (turn !== node.turn) return;
   node.removeAttribute("aria-busy");
   fill(node, content);

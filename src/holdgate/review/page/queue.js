@@ -2,7 +2,7 @@
 
 import { Unreachable } from "./api.js";
 import { fill, h, say } from "./dom.js";
-import { isTyped, shortcut } from "./form.js";
+import { isTyped, MODIFIER, shortcut } from "./form.js";
 import { count, number } from "./format.js";
 import { jobPanel } from "./jobs.js";
 import { outcome } from "./outcome.js";
@@ -11,6 +11,7 @@ import { question, VOTES } from "./question.js";
 import { inWords, isRecord } from "./values.js";
 
 const SKIP = "skip";
+const NOTHING = { rows: [], final: [] };
 const LATEST = 5;
 const ABOUT = "The old and the new prompt disagree on these requests. Your answers decide which is better.";
 
@@ -21,24 +22,35 @@ export function queueView(task) {
   const [top, notices, stage, latest] = [h("div"), h("div.stack"), h("div.stack", loading()), h("div")];
   const drafts = new Map(); // what an undone or refused row's form starts from
   const order = []; // the ids that were answered here, the latest last
-  let queue = { rows: [] }; // only this round's: earlier ones are final
+  let queue = NOTHING; // only this round's: earlier ones are final
   let shown = null; // {id, focus, press}
   let [failure, isRunning, showsAll] = [null, false, false];
 
   const job = jobPanel(task, "label", (running) => {
-    isRunning = stage.hidden = latest.hidden = running;
+    isRunning = stage.hidden = latest.hidden = running === "label";
+    if (isRunning) {
+      [queue, shown] = [NOTHING, null];
+      fill(stage, loading());
+      fill(latest);
+    }
     if (!running) refresh();
   });
   const rowOf = (id) => queue.rows.find((row) => row.id === id);
   const waiting = () => queue.rows.filter((row) => row.given == null);
-  const answered = () => queue.rows.filter((row) => row.given != null).sort((a, b) => order.indexOf(a.id) - order.indexOf(b.id));
+  const answered = () =>
+    queue.rows.filter((row) => row.given != null).sort((a, b) => order.indexOf(a.id) - order.indexOf(b.id));
   // Where answers are typed, a bare letter must do nothing: it may be meant for a row that has just gone.
   const takesTyping = isTyped(task);
-  const needsAlt = () => takesTyping && !queue.rows[0]?.answers;
+  const needsModifier = () => takesTyping && !queue.rows[0]?.answers;
 
-  function action(words, letter, onclick, kind = "plain", title = null) {
-    const keys = needsAlt() ? `Alt+${letter}` : letter;
-    return h(`button.${kind}`, { type: "button", "aria-keyshortcuts": keys, "data-letter": letter.toLowerCase(), title, onclick }, words, key(keys));
+  function action(words, letter, onclick, kind = "plain") {
+    const keys = needsModifier() ? `${MODIFIER.name}+${letter}` : letter;
+    return h(
+      `button.${kind}`,
+      { type: "button", "aria-keyshortcuts": keys, "data-letter": letter.toLowerCase(), onclick },
+      words,
+      key(keys),
+    );
   }
 
   async function send(after) {
@@ -54,7 +66,7 @@ export function queueView(task) {
   const refresh = () =>
     send(async () => {
       const found = await task.get("queue");
-      if (!node.isConnected) return;
+      if (!node.isConnected || isRunning) return;
       const before = JSON.stringify(queue);
       queue = found;
       for (const { id, given } of outbox.unsent) if (rowOf(id)) rowOf(id).given = given;
@@ -79,15 +91,22 @@ export function queueView(task) {
     if (row) give(row.id, null);
   }
 
-  const goOn = () => send(() => outbox.refused.length || job.start("gate"));
+  /** Only once every answer is saved, since the gate makes them final. */
+  function goOn() {
+    const refused = outbox.refused.length;
+    send(() => outbox.refused.length === refused && !waiting().length && job.start("gate"));
+  }
 
   /** The row that a person is reading stays, with what they have typed, for as long as it waits. */
   function show(wanted) {
     const row = waiting().find((each) => each.id === wanted) ?? waiting()[0];
     if (!row || row.id !== shown?.id) {
-      const actions = [action("Skip", "S", () => give(row.id, SKIP), "plain", "If you cannot tell. It counts against the new prompt."), action("Undo", "U", undo)];
-      shown = row ? { id: row.id, ...question(task, row, drafts.get(row.id), (given) => give(row.id, given), actions) } : null;
+      const actions = [action("Skip", "S", () => give(row.id, SKIP)), action("Undo", "U", undo)];
+      const earlier = [...queue.final, ...answered().map((each) => each.given)].filter(isRecord);
+      const form = row && { draft: drafts.get(row.id), earlier, actions, save: (given) => give(row.id, given) };
+      shown = row ? { id: row.id, ...question(task, row, form) } : null;
       fill(stage, shown?.node ?? rest());
+      stage.querySelector(".asked:has(.chat)")?.scrollTo(0, 1e6); // a chat's last turn is the one to answer
       if (shown) shown.focus();
       else stage.parentNode.focus({ preventScroll: true });
       if (stage.getBoundingClientRect().top < 0) stage.scrollIntoView();
@@ -103,27 +122,45 @@ export function queueView(task) {
     const skipped = queue.rows.filter((row) => row.given === SKIP).length;
     return empty(
       "This round is done",
-      h("p", "Next, the gate reads your answers, which makes them final. It then decides, or asks the model about more requests and brings you a few more. That may cost money."),
+      h(
+        "p",
+        "Next, the gate reads your answers, which makes them final. It then decides, or asks the model about more requests and brings you a few more. That may cost money.",
+      ),
       skipped > 0 && h("p", `${count(skipped, "skipped row")} will count against the new prompt.`),
       h("div.actions", action("Continue", "C", goOn, "primary"), action("Undo", "U", undo)),
     );
   }
 
   function showStatus() {
-    if (!node.isConnected) return;
+    if (!node.isConnected || isRunning) return;
     const [total, left, unsent] = [queue.rows.length, waiting().length, outbox.unsent.length];
     const saved = !unsent ? "All saved" : failure ? `${number(unsent)} kept in this browser` : "Saving…";
     const round = h(
       "div.round",
-      h("div.spread", h("span", h("b", `${number(total - left)} of ${number(total)}`), " in this round"), h("span.muted", total > left || unsent ? saved : "")),
+      h(
+        "div.spread",
+        h("span", h("b", `${number(total - left)} of ${number(total)}`), " in this round"),
+        h("span.muted", total > left || unsent ? saved : ""),
+      ),
       h("progress", { max: total, value: total - left, "aria-label": "Rows answered in this round" }),
-      queue.final > 0 && h("span.muted.small", `${number(queue.final)} more in earlier rounds`),
+      queue.final.length > 0 && h("span.muted.small", `${number(queue.final.length)} more in earlier rounds`),
     );
-    fill(top, heading("Label", total ? ABOUT : "Requests that wait for a person's answer, and the gate's verdict.", total > 0 && round));
+    fill(
+      top,
+      heading(
+        "Label",
+        total ? ABOUT : "Requests that wait for a person's answer, and the gate's verdict.",
+        total > 0 && round,
+      ),
+    );
     if (queue.state) task.showWaiting(left);
     else if (failure) fill(stage);
     const isTold = failure instanceof Unreachable; // by the banner
-    fill(notices, failure && !isTold && problem(failure.message, button("Try again", refresh)), outbox.refused.map(refusal));
+    fill(
+      notices,
+      failure && !isTold && problem(failure.message, button("Try again", refresh)),
+      outbox.refused.map(refusal),
+    );
   }
 
   function refusal(refused) {
@@ -141,14 +178,31 @@ export function queueView(task) {
   function showLatest() {
     const rows = answered().reverse();
     const line = (row) =>
-      h("li", h("span", { dir: "auto" }, inWords(row.inputs).slice(0, 300)), h("span.chip", givenInWords(row.given)), button("Change", () => give(row.id, null), "link"));
-    const more = !showsAll && rows.length > LATEST && button(`Show all ${number(rows.length)}`, () => ((showsAll = true), showLatest()), "link");
-    fill(latest, rows.length > 0 && h("section.card", h("h2.caption", "Your answers in this round"), h("ol.given", (showsAll ? rows : rows.slice(0, LATEST)).map(line)), more));
+      h(
+        "li",
+        h("span", { dir: "auto" }, inWords(row.inputs).slice(0, 300)),
+        h("span.chip", givenInWords(row.given)),
+        button("Change", () => give(row.id, null), "link"),
+      );
+    const more =
+      !showsAll &&
+      rows.length > LATEST &&
+      button(`Show all ${number(rows.length)}`, () => ((showsAll = true), showLatest()), "link");
+    fill(
+      latest,
+      rows.length > 0 &&
+        h(
+          "section.card",
+          h("h2.caption", "Your answers in this round"),
+          h("ol.given", (showsAll ? rows : rows.slice(0, LATEST)).map(line)),
+          more,
+        ),
+    );
   }
 
   function keydown(event) {
     if (isRunning) return;
-    const letter = (event.altKey || !needsAlt()) && shortcut(event);
+    const letter = (event[MODIFIER.flag] || !needsModifier()) && shortcut(event);
     const control = letter && stage.querySelector(`[data-letter="${letter}"]`);
     if (!control) return shown?.press(event);
     event.preventDefault();

@@ -9,7 +9,11 @@ import { answer, inputs } from "./values.js";
 const TYPING_PAUSE = 150; // milliseconds
 const SHOWN = {
   failing: { name: "Failing", none: "No row fails" },
-  suspects: { name: "Suspect labels", none: "No label looks wrong", about: "Here the label, and not the model, is probably wrong. The likeliest come first." },
+  suspects: {
+    name: "Suspect labels",
+    none: "No label looks wrong",
+    about: "Here the label, and not the model, is probably wrong. The likeliest come first.",
+  },
   mended: { name: "Mended", none: "It mends no row" },
   broken: { name: "Broken", none: "It breaks no row" },
   all: { name: "All", none: "There are no rows" },
@@ -21,9 +25,16 @@ export function rowTable({ task, run, figures, shows, columns, options, changed 
   const filter = Object.fromEntries(FILTERS.filter((name) => options[name]).map((name) => [name, options[name]]));
   if (!shows.includes(filter.show)) filter.show = shows[0];
   const [body, labelFilters] = [h("div"), h("div.label-filters")];
-  const segments = shows.map((show) => h("button", { type: "button", onclick: () => narrow({ show }) }, SHOWN[show].name, h("span")));
+  const segments = shows.map((show) =>
+    h("button", { type: "button", onclick: () => narrow({ show }) }, SHOWN[show].name, h("span")),
+  );
   let typing;
-  const search = h("input", { type: "search", "aria-label": "Search the rows", placeholder: "Search", value: filter.search });
+  const search = h("input", {
+    type: "search",
+    "aria-label": "Search the rows",
+    placeholder: "Search",
+    value: filter.search,
+  });
   search.addEventListener("input", () => {
     clearTimeout(typing);
     typing = setTimeout(() => narrow({ search: search.value }), TYPING_PAUSE);
@@ -36,7 +47,10 @@ export function rowTable({ task, run, figures, shows, columns, options, changed 
 
   function showLabelFilters() {
     const labels = [...new Set(figures.labels.map((each) => each.label))].sort().map((label) => [label, label]);
-    const one = (name, field) => select(name, [["", `Any ${name.toLowerCase()}`], ...labels], filter[field], (value) => narrow({ [field]: value }));
+    const one = (name, field) =>
+      select(name, [["", `Any ${name.toLowerCase()}`], ...labels], filter[field], (value) =>
+        narrow({ [field]: value }),
+      );
     fill(labelFilters, labels.length > 0 && [one("Label", "label"), columns.length === 1 && one("Answer", "given")]);
   }
 
@@ -53,6 +67,7 @@ export function rowTable({ task, run, figures, shows, columns, options, changed 
         segments[index].setAttribute("aria-pressed", show === filter.show);
         fill(segments[index].lastChild, number(page.counts[show]));
       });
+      Object.assign(options, filter); // for the table that a new run makes
       changed(page, filter);
       return page.rows.length ? listed(page) : nothing();
     });
@@ -66,19 +81,31 @@ export function rowTable({ task, run, figures, shows, columns, options, changed 
   function listed({ rows, start, size, counts }) {
     const total = counts[filter.show];
     const names = ["Input", "Label", ...columns];
-    const turn = (name, to, isThere) => h("button.plain", { type: "button", disabled: !isThere, onclick: () => turnTo(to) }, name);
+    const turn = (name, to, isThere) =>
+      h("button.plain", { type: "button", disabled: !isThere, onclick: () => turnTo(to) }, name);
     say(count(total, "row"));
     return [
       SHOWN[filter.show].about && h("p.about.muted", SHOWN[filter.show].about),
       h(
         "table",
-        h("thead", h("tr", names.map((name) => h("th", { scope: "col" }, name)), h("th.last", h("span.unseen", "Actions")))),
-        h("tbody", rows.map((each) => line(task, each, names, fixed))),
+        h(
+          "thead",
+          h(
+            "tr",
+            names.map((name) => h("th", { scope: "col" }, name)),
+            h("th.last", h("span.unseen", "Actions")),
+          ),
+        ),
+        h(
+          "tbody",
+          rows.map((each) => line(task, each, names, fixed)),
+        ),
       ),
       h(
         "div.pager.spread",
         h("span.muted", `${number(start + 1)} to ${number(start + rows.length)} of ${number(total)}`),
-        total > size && h("div.actions", turn("Previous", start - size, start > 0), turn("Next", start + size, start + size < total)),
+        total > size &&
+          h("div.actions", turn("Previous", start - size, start > 0), turn("Next", start + size, start + size < total)),
       ),
     ];
   }
@@ -108,20 +135,40 @@ export function rowTable({ task, run, figures, shows, columns, options, changed 
 function line(task, listed, names, fixed) {
   const { row, label, other, suspect } = listed;
   const isFixed = JSON.stringify(label) !== JSON.stringify(row.expected);
-  const doubt = suspect && !isFixed && h("details", h("summary", `${percent(suspect.confidence)} likely wrong`), suspect.reasons.map((each) => h("p", each)));
+  const doubt =
+    suspect &&
+    !isFixed &&
+    h(
+      "details",
+      h("summary", "Looks wrong"),
+      suspect.reasons.map((each) => h("p", each)),
+    );
   const cells = [
     inputs(task, row.inputs),
     [answer(task, label), isFixed && [" ", badge("accent", "Fixed")], doubt],
     ...[row, other].filter(Boolean).map((each) => answered(task, each, isFixed)),
   ];
   const fix = button("Fix label", () => fixDialog(task, listed, isFixed, () => fixed(row.id)), "link");
-  return h("tr", { "data-row": row.id }, cells.map((cell, index) => h("td", { "data-name": names[index] }, h("div.cell", cell))), h("td.last", fix));
+  return h(
+    "tr",
+    { "data-row": row.id },
+    cells.map((cell, index) => h("td", { "data-name": names[index] }, h("div.cell", cell))),
+    h("td.last", fix),
+  );
 }
 
 /** An answer that was scored against an earlier label has no colour, since that score no longer holds. */
 function answered(task, { output, score, reply, feedback }, isStale) {
   const [tone, word] = score >= 1 ? ["good", "right"] : score > 0 ? ["warn", "partly right"] : ["bad", "wrong"];
-  const why = score < 1 && h("details", h("summary", score > 0 ? `Scored ${percent(score)}` : "Why"), h("p", feedback), h("b", "The reply"), h("div.text", reply));
+  const why =
+    score < 1 &&
+    h(
+      "details",
+      h("summary", score > 0 ? `Scored ${percent(score)}` : "Why"),
+      h("p", feedback),
+      h("b", "The reply"),
+      h("div.text", reply),
+    );
   return isStale ? answer(task, output) : h(`div.${tone}`, h("span.unseen", `${word}: `), answer(task, output), why);
 }
 
@@ -136,11 +183,13 @@ function fixDialog(task, { row, label, suspect }, isFixed, done) {
     const take = () => save(values).catch((error) => fill(trouble, problem(error.message)));
     return h("div.notice", h("div", h("p.small.muted", words), answer(task, values)), button(action, take));
   };
-  const form = answerForm(task, label, save, button("Cancel", () => node.close()));
+  const form = answerForm(task, { draft: label, save, actions: button("Cancel", () => node.close()) });
   const node = dialog(
     "Fix this label",
     h("div.asked", { tabindex: 0 }, inputs(task, row.inputs)),
-    isFixed ? offer("It was", row.expected, "Put it back") : suspect?.suggested && offer("It probably should be", suspect.suggested, "Use this"),
+    isFixed
+      ? offer("It was", row.expected, "Put it back")
+      : suspect?.suggested && offer("It probably should be", suspect.suggested, "Use this"),
     trouble,
     form.node,
   );

@@ -4,10 +4,10 @@ import { fill, h } from "./dom.js";
 
 const STORED = /^image:([0-9a-f]{64}\.\w+)$/;
 const INLINE = /^data:image\/(png|jpeg|gif|webp);base64,/;
-const MARKS = { "any-of": "any one of", "in-order": "in this order", "any-order": "in any order" };
+export const MARKS = { "any-of": "any one of", "in-order": "in this order", "any-order": "in any order" };
 const SPEAKERS = { user: "User", assistant: "Assistant", tool: "Tool result", system: "System", developer: "System" };
 
-export const isRecord = (value) => value?.constructor === Object;
+export const isRecord = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 const nothing = (words) => h("span.nothing", words);
 const isChat = (value) => value.every((turn) => isRecord(turn) && Object.hasOwn(SPEAKERS, turn.role));
@@ -41,7 +41,10 @@ function named(values, show) {
 }
 
 function record(entries, show) {
-  return h("dl.record", entries.map(([name, value]) => [h("dt", name), h("dd", show(value, name))]));
+  return h(
+    "dl.record",
+    entries.map(([name, value]) => [h("dt", name), h("dd", show(value, name))]),
+  );
 }
 
 function shown(task, value) {
@@ -59,10 +62,21 @@ function shown(task, value) {
 
 function list(task, items) {
   if (!items.length) return nothing("none");
-  if (isChat(items)) return h("div.chat", items.map((each) => turn(task, each)));
+  if (isChat(items))
+    return h(
+      "div.chat",
+      items.map((each) => turn(task, each)),
+    );
   const isShort = (item) => typeof item === "number" || (typeof item === "string" && item.length < 40);
-  if (items.every(isShort)) return h("div.chips", items.map((item) => h("span.chip", { dir: "auto" }, asText(item))));
-  return h("div.items", items.map((item) => shown(task, item)));
+  if (items.every(isShort))
+    return h(
+      "div.chips",
+      items.map((item) => h("span.chip", { dir: "auto" }, asText(item))),
+    );
+  return h(
+    "div.items",
+    items.map((item) => shown(task, item)),
+  );
 }
 
 function turn(task, { role, content, tool_calls: calls }) {

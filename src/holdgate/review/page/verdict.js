@@ -47,3 +47,20 @@ export function verdictCard(result, ...actions) {
     h("div.actions", actions),
   );
 }
+
+export function savingCard({ words, picture }, source) {
+  const [change, costs] = words.split(": ");
+  return h(
+    "section.card.saving",
+    h(
+      "div",
+      h("h2", "Quality against cost"),
+      h("p.muted", source),
+      h("dl.figures", figure("For a million requests", change, costs)),
+    ),
+    h("img.plot", {
+      src: picture,
+      alt: "The gain and the cost of the candidate and other models, beside the served version",
+    }),
+  );
+}
