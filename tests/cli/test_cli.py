@@ -118,4 +118,5 @@ def test_packages_hold_no_heldout_rows(tmp_path):
     with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as sdist, zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         for names in (sdist.getnames(), wheel.namelist()):
             assert any(name.endswith("templates/holdgate.yaml") for name in names)
+            assert any(name.endswith("review/page/main.js") for name in names)
             assert not [name for name in names if "evals" in name or name.endswith(".jsonl")]

@@ -8,7 +8,7 @@ from holdgate.artifact.version import Version
 
 def diff_of(old: Version, new: Version, old_name: str = "served", new_name: str = "candidate") -> str:
     lines = difflib.unified_diff(old.lines, new.lines, old_name, new_name, lineterm="")
-    before, after = _bank_rows(old), _bank_rows(new)
+    before, after = bank_rows(old), bank_rows(new)
     left, entered = [row for row in before if row not in after], [row for row in after if row not in before]
     if not left and not entered:
         return "\n".join(lines)
@@ -17,5 +17,5 @@ def diff_of(old: Version, new: Version, old_name: str = "served", new_name: str 
     return "\n".join([*lines, heading, *(f"-bank: {row}" for row in left), *(f"+bank: {row}" for row in entered)])
 
 
-def _bank_rows(version: Version) -> dict[str, None]:
+def bank_rows(version: Version) -> dict[str, None]:
     return dict.fromkeys(as_text(row) for text in version.texts.values() if text.bank for row in text.bank.rows)
