@@ -20,7 +20,7 @@ Scores = NDArray[np.float32]  # by row and class
 MOST_ROWS = 10_000
 _MOST_WEIGHTS = 2_000_000  # features times classes, which bounds the memory
 _STEPS = 15
-_PLENTY = 3000  # rows, of which a fit can spare a third
+_FITTED_ROWS = 6000  # over all folds. Small sets get many folds, as they can spare few rows.
 _ENDS = 1000  # characters of a long input that are read, at its start and at its end
 
 
@@ -89,7 +89,7 @@ class Classifier:
     def cross_validated(self, families: Sequence[Sequence[int]]) -> Scores:
         """The same for every row, as learnt without its family."""
         folds = np.zeros(len(self.classes), np.intp)
-        fold_count = 10 if len(folds) < _PLENTY else 3
+        fold_count = max(3, min(10, _FITTED_ROWS // len(folds)))
         for number, members in enumerate(sorted(families, key=lambda members: self.classes[members[0]])):
             folds[members] = number % fold_count
         scores = np.zeros((len(folds), self.classes.max() + 1), np.float32)

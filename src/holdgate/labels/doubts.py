@@ -8,7 +8,7 @@ import numpy as np
 
 from holdgate.data.rows import Row
 from holdgate.data.split import families
-from holdgate.labels.classifier import Classes, Classifier, Features, classes_of, features_of
+from holdgate.labels.classifier import Classes, Classifier, Features, Scores, classes_of, features_of
 from holdgate.labels.noise import NOT_ASKED, answer_signals, true_labels
 
 _LIKELY = 0.6
@@ -35,7 +35,7 @@ def doubts(rows: Sequence[Row], labels: Sequence[str], answers: Answers, asked: 
     if not 1 < len(names) <= len(rows) / _ROWS_A_LABEL:
         return
     features, numbers = features_of(rows), {name: number for number, name in enumerate(names)}
-    scores = Classifier(features, classes, np.ones(len(rows), np.float32), _PENALTY).cross_validated(families(rows))
+    scores = _scores(features, classes, families(rows))
     commonness = np.broadcast_to(np.log(np.bincount(classes) / len(rows)), scores.shape)
     signals = [scores, commonness, -commonness]  # both, since a signal's weight is never below zero
     for given in answers.values():
@@ -52,6 +52,13 @@ def doubts(rows: Sequence[Row], labels: Sequence[str], answers: Answers, asked: 
         reasons += [model for model, given in answers.items() if given[row] == names[other]]
         if len(reasons) >= _SIGNALS:
             yield Doubt(row, labels.index(names[other]), names[other], float(chances[row].sum()), reasons)
+
+
+def _scores(features: Features, classes: Classes, alike: Sequence[Sequence[int]]) -> Scores:
+    """Fitted twice. The second time a row counts as far as the first believed it, so a common slip is not learnt."""
+    first = Classifier(features, classes, np.ones(len(classes), np.float32), _PENALTY).cross_validated(alike)
+    belief = np.exp(first[np.arange(len(classes)), classes] - first.max(axis=1))
+    return Classifier(features, classes, belief, _PENALTY).cross_validated(alike)
 
 
 def _classes_near(row: int, features: Features, classes: Classes) -> Counter[int]:

@@ -1,14 +1,13 @@
 """Estimates each row's true label from several signals, and from how often the given labels seem to be wrong.
 
-The true label follows a softmax over the signals, and the given one is, at some rate, drawn at random instead. Both
-are fitted to the given labels, so a signal counts for as much as it has shown itself to be worth on these very rows.
+The true label follows a softmax over the signals. The given one is the true one or, each at some rate, any other or a
+confusable one. All is fitted to the given labels, so a signal counts for what it has shown itself worth on these rows.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special
 
 from holdgate.labels.classifier import Classes
 
@@ -37,26 +36,41 @@ def answer_signals(answers: Classes, classes: Classes, width: int) -> list[Table
 
 
 def true_labels(signals: Sequence[Table], classes: Classes) -> Table:
-    """The chance of each class being a row's true one, given the signals and its label."""
-    rows, stacked = np.arange(len(classes)), np.stack(signals).astype(np.float64)
-    drawn = np.bincount(classes)[classes] / len(classes)
+    """The chance of each class being a row's true one. The first signal also says which classes are confusable."""
+    from scipy import optimize, special
 
-    def belief(weights: Table, rate: float) -> tuple[Table, Table, Table]:
-        """Before the given label is seen, and after; and how likely that label was."""
-        before = special.softmax(np.tensordot(weights, stacked, 1), axis=1)
-        after = before * (rate * drawn)[:, None]
-        after[rows, classes] += (1 - rate) * before[rows, classes]
-        likelihood = after.sum(axis=1)
-        return before, after / likelihood[:, None], likelihood
+    stacked = np.stack(signals).astype(np.float64)
+    is_given = np.eye(stacked.shape[2])[classes]
+    # For each way of coming by a label: the chance of the given one, by row and true class.
+    ways = np.stack(
+        [
+            is_given,
+            _another(np.broadcast_to(is_given.mean(axis=0), is_given.shape), is_given),
+            _another(special.softmax(stacked[0], axis=1), is_given),
+        ]
+    )
+    prior = np.array([_CLEAN_ROWS, 0, 0])
+
+    def belief(parameters: Table) -> tuple[Table, Table, Table, Table]:
+        """The rate of each way; the classes' chances before the given label is seen, and after; and that label's."""
+        rates = special.softmax([0, *parameters[-2:]])
+        before = special.softmax(np.tensordot(parameters[:-2], stacked, 1), axis=1)
+        joint = before * np.tensordot(rates, ways, 1)
+        likelihood = joint.sum(axis=1, keepdims=True)
+        return rates, before, joint / likelihood, likelihood
 
     def loss(parameters: Table) -> tuple[float, Table]:
-        weights, rate = parameters[:-1], special.expit(parameters[-1])
-        before, after, likelihood = belief(weights, rate)
-        value = _SHRINK / 2 * weights @ weights - np.log(likelihood).sum() - _CLEAN_ROWS * np.log1p(-rate)
+        weights, (rates, before, after, likelihood) = parameters[:-2], belief(parameters)
+        value = _SHRINK / 2 * weights @ weights - np.log(likelihood).sum() - prior @ np.log(rates)
         by_weights = _SHRINK * weights - np.tensordot(stacked, after - before, 2)
-        by_rate = (len(rows) + _CLEAN_ROWS) * rate - (rate * drawn / likelihood).sum()
-        return value, np.append(by_weights, by_rate)
+        counts = prior + rates * np.tensordot(ways, before / likelihood, 2)
+        return value, np.append(by_weights, (rates * counts.sum() - counts)[1:])
 
-    start, bounds = [*np.ones(len(signals)), -3.0], [(0, None)] * len(signals) + [(-9, 0)]
-    fitted = optimize.minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-6).x
-    return belief(fitted[:-1], special.expit(fitted[-1]))[1]
+    start, bounds = [*np.ones(len(signals)), -3, -3], [(0, None)] * len(signals) + [(-9, -1)] * 2
+    return belief(optimize.minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-6).x)[2]
+
+
+def _another(chances: Table, is_given: Table) -> Table:
+    """If a label is drawn by these chances from all but the true class, the chance that it is the given one."""
+    given = (chances * is_given).sum(axis=1, keepdims=True)
+    return np.asarray((1 - is_given) * given / np.maximum(1 - chances, given).clip(min=1e-12))
