@@ -14,6 +14,7 @@ confusable labels, and on the same rows as the classifier that `eval` uses.
 import argparse
 import csv
 import os
+import re
 import sys
 import tempfile
 from collections import Counter
@@ -37,7 +38,7 @@ from support.provider import Provider
 class World:
     name: str
     accuracy: float = 0.75  # of the simulated model
-    intents: tuple[str, ...] = tuple(INTENTS)  # parts of their names
+    intents: str = "|".join(INTENTS)  # a pattern for their names
     rows: int = 1000
     thinning: float = 1.0  # each intent has this share of the rows of the one before
     spoilt_into: str = "any"  # other label, or the "confusable" one, or the "next" in the alphabet
@@ -48,8 +49,8 @@ WORLDS = [
     *(World("Eight intents", accuracy) for accuracy in (0.2, 0.5, 0.75, 0.9)),
     World("Only 150 rows", rows=150),
     World("Each intent half as common as the last", thinning=0.5),
-    World("Seven intents, all about top-ups", intents=("top_up",)),
-    World("All 77 intents, 3,000 rows", intents=("",), rows=3000),
+    World("Seven intents, all about top-ups", intents=".*top_up.*"),
+    World("All 77 intents, 3,000 rows", intents=".*", rows=3000),
     World("Spoilt into the most confusable label", spoilt_into="confusable"),
     World("Each label spoilt into one fixed other", spoilt_into="next"),
     World("Letters swapped for Chinese signs, no spaces", letters={32: ""} | {97 + n: 0x4E00 + n for n in range(26)}),
@@ -58,7 +59,7 @@ WORLDS = [
 
 def read(data, part, world):
     with (data / "banking77" / f"{part}.csv").open(encoding="utf-8", newline="") as file:
-        rows = [row for row in csv.DictReader(file) if any(each in row["category"] for each in world.intents)]
+        rows = [row for row in csv.DictReader(file) if re.fullmatch(world.intents, row["category"])]
     texts = (row["text"].lower().translate(world.letters) if world.letters else row["text"] for row in rows)
     return {text.strip(): row["category"] for text, row in zip(texts, rows, strict=True)}
 

@@ -31,7 +31,8 @@ def suspects(sample: Sample, versions: Sequence[VersionScore], evidence: Sequenc
             for doubt in doubts(rows, labels, answers, len(block)):
                 row = versions[0].rows[block[doubt.row]]
                 better = None if output.type == "calls" else {name: rows[doubt.witness].expected[name]}
-                reasons = [f"{doubt.suggested}, by {', '.join(doubt.reasons[:-1])} and {doubt.reasons[-1]}"]
+                sources = f"{', '.join(doubt.sources[:-1])} and {doubt.sources[-1]}"
+                reasons = [f"{sources} say {doubt.suggested}"]
                 found[row.id] = _with(found.get(row.id), row, better, doubt.confidence, reasons)
     return sorted(found.values(), key=lambda each: -each.confidence)
 

@@ -18,8 +18,8 @@ Classes = NDArray[np.intp]
 Scores = NDArray[np.float32]  # by row and class
 
 MOST_ROWS = 10_000
-_MOST_WEIGHTS = 2_000_000  # features times classes, which bounds the memory
-_STEPS = 15
+_MOST_WEIGHTS = 600_000  # features times classes, which bounds time and memory
+_STEPS = 10
 _FITTED_ROWS = 6000  # over all folds. Small sets get many folds, as they can spare few rows.
 _ENDS = 1000  # characters of a long input that are read, at its start and at its end
 
@@ -74,15 +74,16 @@ class Classifier:
         known, counts = features[~is_asked], self.weights[~is_asked, None]
         targets = np.eye(width, dtype=np.float32)[self.classes[~is_asked]] * counts
 
-        def loss(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-            weights = flat.astype(np.float32).reshape(-1, width)
+        def loss(flat: Scores) -> tuple[float, Scores]:
+            weights = flat.astype(np.float32, copy=False).reshape(-1, width)
             scores = special.log_softmax(known @ weights, axis=1)
             gradient = self.penalty * weights + known.T @ (np.exp(scores) * counts - targets)
             value = self.penalty / 2 * (weights**2).sum() - (scores * targets).sum()
-            return float(value), gradient.ravel().astype(np.float64)
+            return float(value), gradient.ravel()
 
-        start, effort = np.zeros(known.shape[1] * width), {"maxiter": _STEPS, "maxcor": 3}
-        fitted = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=effort).x
+        start = np.zeros(known.shape[1] * width, np.float32)
+        with np.errstate(over="ignore"):  # scipy's limit on a step is more than 32 bits can hold
+            fitted = optimize.minimize(loss, start, jac=True, method="CG", options={"maxiter": _STEPS}).x
         weights = fitted.astype(np.float32).reshape(-1, width)
         return np.asarray(special.log_softmax(features[is_asked] @ weights, axis=1))
 

@@ -26,7 +26,7 @@ class Doubt:
     witness: int  # a row that has the suggested label
     suggested: str
     confidence: float
-    reasons: list[str]
+    sources: list[str]
 
 
 def doubts(rows: Sequence[Row], labels: Sequence[str], answers: Answers, asked: int) -> Iterator[Doubt]:
@@ -46,12 +46,12 @@ def doubts(rows: Sequence[Row], labels: Sequence[str], answers: Answers, asked: 
     for row in np.flatnonzero(chances.sum(axis=1) > _LIKELY).tolist():
         other = int(chances[row].argmax())
         near = _classes_near(row, features, classes)
-        reasons = ["the classifier"] if scores[row].argmax() == other else []
+        sources = ["the classifier"] if scores[row].argmax() == other else []
         if near[other] == max(near.values(), default=0) > near[classes[row]]:
-            reasons.append(f"{near[other]} of its {near.total()} nearest rows")
-        reasons += [model for model, given in answers.items() if given[row] == names[other]]
-        if len(reasons) >= _SIGNALS:
-            yield Doubt(row, labels.index(names[other]), names[other], float(chances[row].sum()), reasons)
+            sources.append(f"{near[other]} of its {near.total()} nearest rows")
+        sources += [f"the model {model}" for model, given in answers.items() if given[row] == names[other]]
+        if len(sources) >= _SIGNALS:
+            yield Doubt(row, labels.index(names[other]), names[other], float(chances[row].sum()), sources)
 
 
 def _scores(features: Features, classes: Classes, alike: Sequence[Sequence[int]]) -> Scores:

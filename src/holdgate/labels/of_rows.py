@@ -32,7 +32,12 @@ def label_outputs(outputs: Outputs, rows: Sequence[Row] = ()) -> dict[str, Outpu
 
 def _repeats(name: str, rows: Sequence[Row]) -> bool:
     values = [as_text(row.expected[name]) for row in rows if row.is_labelled]
-    return 1 < len(set(values)) <= min(FEW_VALUES, len(values) / _ROWS_A_VALUE)
+    return len(set(values)) > 1 and are_labels(len(set(values)), len(values))
+
+
+def are_labels(distinct: int, answers: int) -> bool:
+    """Whether so many different values, among so many answers, are labels though their type does not say so."""
+    return distinct <= FEW_VALUES and _ROWS_A_VALUE * distinct <= answers
 
 
 def values_in(output: Output, answer: object) -> list[str]:
