@@ -1,11 +1,11 @@
 """Weights by label in a search, which judges by a few rows at a time.
 
-A few rows drawn evenly would seldom hold a rare, heavy label. So heavy rows are read sooner, and the rows of each weight
-then stand for all that have it (post-stratification).
+A few rows drawn evenly would seldom hold a rare, heavy label. So heavy rows are read sooner, and the rows of each
+weight then stand for all that have it (post-stratification).
 """
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class Stratum(NamedTuple):
 
 
 EVEN = Stratum()
+_OWN_MEAN = 3  # rows
 
 
 class Strata:
@@ -52,3 +53,13 @@ def weighed(values: Sequence[float], strata: Sequence[Stratum]) -> list[float]:
         return list(values)
     scale = len(values) / sum(each.weight * each.rows for each in counts)
     return [scale * value * its.weight * its.rows / counts[its] for value, its in zip(values, strata, strict=True)]
+
+
+def centres(values: Sequence[float], strata: Sequence[Stratum]) -> list[float]:
+    """What each value strays from by chance. That one weight's rows gain and another's lose is no chance."""
+    groups = defaultdict(list)
+    for value, its in zip(values, strata, strict=True):
+        groups[its].append(value)
+    overall = sum(values) / len(values)
+    means = {its: sum(each) / len(each) for its, each in groups.items() if len(each) >= _OWN_MEAN}
+    return [means.get(its, overall) for its in strata]
