@@ -9,12 +9,12 @@ from typing import Any
 from holdgate.artifact.outputs import STRUCTURES, as_text
 from holdgate.execute.runner import Mark, Side
 from holdgate.gate.pairing import Pairing
+from holdgate.labels.of_rows import FEW_VALUES, are_labels
 from holdgate.scorers.acceptable import Path, plain_values
 from holdgate.scorers.sameness import plain_form
 from holdgate.scorers.structure import FIELD, TOOL, tools_due
 from holdgate.stats.exact import at_least
 
-FEW_VALUES = 20  # an output of numbers or text with no more values than this holds labels too
 CLEAR_LEAD = 1.5  # right answers beyond half of the control's
 _FIRST_READ, _ENOUGH_TO_TIE = 3, 8  # observations
 _LEAST_INSIDE = 5  # observations; with fewer, no loss is beyond chance, and the name could give a row away
@@ -72,7 +72,7 @@ class Labels:
                 found.setdefault(value, []).append(indices)
             if not output.values and len(found) > FEW_VALUES:
                 return []
-        is_closed = output.type in ("enum", "boolean") or 3 * len(found) <= len(self._pairing.observations)
+        is_closed = output.type in ("enum", "boolean") or are_labels(len(found), len(self._pairing.observations))
         return [Label(name, value, each) for value, each in sorted(found.items())] if is_closed else []
 
     def _labels_inside(self, name: str, *, are_calls: bool) -> list[Label]:

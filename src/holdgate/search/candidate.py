@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.version import Texts
+from holdgate.search.strata import EVEN, Stratum, centres, weighed
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Result:
     steps: dict[str, Values]
     faults: Sequence[str] = ()  # the tools and fields that are wrong in the answer, by the names of their texts
     tools: Sequence[str] = ()  # those that it calls, by the same names
+    stratum: Stratum = EVEN
 
 
 @dataclass(eq=False)
@@ -52,7 +54,8 @@ class Candidate:
             self.cost = None if cost is None or self.cost is None else self.cost + cost
 
     def mean(self, rows: Iterable[int]) -> float | None:
-        scores = [self.results[row].score for row in rows if row in self.results]
+        results = [self.results[row] for row in rows if row in self.results]
+        scores = weighed([each.score for each in results], [each.stratum for each in results])
         return sum(scores) / len(scores) if scores else None
 
 
@@ -71,23 +74,32 @@ def shared_rows(first: Candidate, second: Candidate) -> set[int]:
     return (first.results.keys() & second.results.keys()) - first.biased - second.biased
 
 
+def _pairs(candidate: Candidate, over: Candidate, rows: Iterable[int] | None) -> list[tuple[Result, Result]]:
+    fair = shared_rows(candidate, over)
+    chosen = fair if rows is None else fair & set(rows)
+    # Heavy rows are read first. Where none is left among those asked for, the earlier ones must speak for their weight.
+    if met := {candidate.results[row].stratum for row in chosen}:
+        chosen |= {row for row in fair if candidate.results[row].stratum not in met}
+    return [(candidate.results[row], over.results[row]) for row in sorted(chosen)]
+
+
 def differences(candidate: Candidate, over: Candidate, rows: Iterable[int] | None = None) -> list[float]:
     """In score, on each row that both have answered and that flatters neither."""
-    fair = shared_rows(candidate, over)
-    if rows is not None:
-        fair &= set(rows)
-    return [candidate.results[row].score - over.results[row].score for row in sorted(fair)]
+    return [new.score - old.score for new, old in _pairs(candidate, over, rows)]
 
 
 def gain(candidate: Candidate, over: Candidate, rows: Iterable[int] | None = None) -> Gain:
-    return gain_of(differences(candidate, over, rows))
+    pairs = _pairs(candidate, over, rows)
+    return gain_of([new.score - old.score for new, old in pairs], [new.stratum for new, _ in pairs])
 
 
-def gain_of(paired: Sequence[float]) -> Gain:
+def gain_of(changes: Sequence[float], strata: Sequence[Stratum]) -> Gain:
+    paired = weighed(changes, strata)
     count = len(paired)
     if not count:
         return Gain(0, 0.0, 1.0)
     mean = sum(paired) / count
     # Half an unseen disagreement, at the scale of those seen, keeps a few agreeing rows from looking certain.
     unseen = max(map(abs, paired)) or 1.0
-    return Gain(count, mean, math.sqrt(sum((each - mean) ** 2 for each in paired) + unseen**2 / 2) / count)
+    squares = sum((each - centre) ** 2 for each, centre in zip(paired, centres(paired, strata), strict=True))
+    return Gain(count, mean, math.sqrt(squares + unseen**2 / 2) / count)

@@ -198,6 +198,7 @@ class Compilation:
             ],
             "metric": policy.metric_specs,
             "judged": policy.uses_judge,
+            "weights": policy.weights,
             "freedom": policy.freedom,
             "threads": self._routes["task"].endpoint.concurrency,
             **options.model_dump(include={"optimizer", "command", "max_calls"}),

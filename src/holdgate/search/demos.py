@@ -1,6 +1,5 @@
 """Proposes sets of training rows to show as demos."""
 
-import json
 import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -10,8 +9,8 @@ from itertools import chain, cycle, zip_longest
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.outputs import Values, as_text
 from holdgate.artifact.version import PLAIN, Texts, without_banks
+from holdgate.labels.of_rows import Label, label_outputs, labels_in
 from holdgate.project.rules import is_publishable
-from holdgate.scorers.structure import tools_due
 from holdgate.search.candidate import Candidate, Result, gain
 from holdgate.search.media import has_media
 from holdgate.search.state import SearchState
@@ -40,6 +39,7 @@ class DemoProposer:
         self._state, self._evaluator, self._rng = state, state.evaluator, rng
         self._train = [row for row in train if not has_media(state.base, self._evaluator.rows[row].inputs)]
         self._size = max_demos
+        self._label_outputs = label_outputs(state.base.outputs, self._evaluator.rows)
         self._demos = {row: demos for row in self._train if (demos := self._labelled(row))}
         self._needs_replies = bool(state.base.frame) and len(self._demos) < len(self._train)
         self._repaired: set[Candidate] = set()
@@ -129,12 +129,9 @@ class DemoProposer:
                 if self._fitting(steps) and all(map(may_be_shown, steps.values())):
                     self._demos[row] = steps
 
-    def _kind(self, index: int) -> str:
+    def _kind(self, index: int) -> tuple[Label, ...]:
         """Sets are balanced on labels and tools alone: too few empty fields would teach a model to invent."""
-        expected, outputs = self._evaluator.rows[index].expected, self._state.base.outputs.items()
-        labels = [expected[name] for name, output in outputs if output.type in ("enum", "boolean")]
-        tools = [sorted(tools_due(expected[name])) for name, output in outputs if output.type == "calls"]
-        return json.dumps(labels + tools)
+        return labels_in(self._label_outputs, self._evaluator.rows[index].expected)
 
     def _by_kind(self) -> list[list[int]]:
         kinds = defaultdict(list)

@@ -8,19 +8,31 @@ from itertools import groupby
 from holdgate.artifact.outputs import STRUCTURES, Values
 from holdgate.artifact.version import Version, is_description
 from holdgate.data.rows import Row
+from holdgate.labels.weights import Weights
 from holdgate.scorers.metric import Metric
 from holdgate.scorers.score import Score
 from holdgate.scorers.structure import faults
 from holdgate.search.candidate import Candidate, Result
 from holdgate.search.names import TOOL
 from holdgate.search.owner import OutOfBudget, OwnerProxy, RowRun
+from holdgate.search.strata import Strata
 
 
 class Evaluator:
     """Rows are known by their index in `rows`, which holds training and dev rows alike, so none collide."""
 
-    def __init__(self, base: Version, rows: Sequence[Row], owner: OwnerProxy, metric: Metric, *, judged: bool) -> None:
+    def __init__(
+        self,
+        base: Version,
+        rows: Sequence[Row],
+        owner: OwnerProxy,
+        metric: Metric,
+        *,
+        judged: bool,
+        weights: Weights = None,
+    ) -> None:
         self.base, self.rows, self.owner = base, rows, owner  # every candidate is `base` with other texts
+        self.strata = Strata(weights, base.outputs, rows)
         self._metric, self._judged = metric, judged
         self._calls_per_row: float = base.calls_a_row + (1 if judged else 0)
         self._rows_run = self._calls_run = 0
@@ -71,12 +83,12 @@ class Evaluator:
 
     def _result(self, row: Row, run: RowRun, score: Score) -> Result:
         if not self._names_faults or run.output is None:
-            return Result(score.value, run.text, score.feedback, run.steps)
+            return Result(score.value, run.text, score.feedback, run.steps, stratum=self.strata.of(row))
         outputs = self.base.outputs
         wrong = faults(outputs, row.expected, run.output) if score.value < 1 else []
         calls = [call for name, output in outputs.items() if output.type == "calls" for call in run.output[name] or ()]
         tools = [TOOL + call["name"] for call in calls]
-        return Result(score.value, run.text, score.feedback, run.steps, wrong, tools)
+        return Result(score.value, run.text, score.feedback, run.steps, wrong, tools, self.strata.of(row))
 
 
 def _failure(row: Row, problem: str) -> Score:

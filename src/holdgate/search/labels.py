@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from holdgate.artifact.outputs import as_text
+from holdgate.labels.of_rows import label_outputs, labels_in
 from holdgate.search.candidate import Candidate
 from holdgate.search.evaluator import Evaluator
 
@@ -17,12 +17,11 @@ class Labels:
         self._evaluator, self._start = evaluator, start
         self.rows: dict[str, list[int]] = defaultdict(list)
         self._watched: list[str] = []
-        closed = [name for name, output in evaluator.base.outputs.items() if output.type in ("enum", "boolean")]
+        labelled = label_outputs(evaluator.base.outputs, evaluator.rows)
         for row in (each for each in rows if evaluator.rows[each].is_labelled):
-            for name in closed:
-                value = as_text(evaluator.rows[row].expected[name])
-                if not {value, label := f"{name}: {value}"} & set(waived):
-                    self.rows[label].append(row)
+            for label in labels_in(labelled, evaluator.rows[row].expected):
+                if not set(label.names) & set(waived):
+                    self.rows[label.names[0]].append(row)
 
     def lost_by(self, candidate: Candidate) -> str | None:
         """It costs no call, unless the rows answered so far raise a suspicion."""

@@ -64,7 +64,8 @@ class Search:
         rng.shuffle(train)
         rng.shuffle(dev)
         held = min(len(dev) // 3, evaluator.affordable // 25)
-        self._train, self._dev, self._unseen = train, dev[held:], dev[:held]
+        train = evaluator.strata.heavy_first(train, rng)
+        self._train, self._dev, self._unseen = train, evaluator.strata.heavy_first(dev[held:], rng), dev[:held]
         self._race = Race(evaluator, self._dev + train[::-1])
         self.state = state = SearchState(evaluator, self._race, is_allowed, settings.waived_labels)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, covariance, fmean, variance
+from statistics import NormalDist, covariance, variance
 
 from holdgate.search.candidate import Candidate, Gain, Result, gain, gain_of, shared_rows
 from holdgate.search.evaluator import Evaluator
@@ -103,7 +103,8 @@ def _gain_by_tools(candidate: Candidate, best: Candidate) -> Gain | None:
         return is_explained and all(name.startswith(TOOL) and name not in edited for name in named)
 
     pairs = [(candidate.results[row], best.results[row]) for row in sorted(shared_rows(candidate, best))]
-    return gain_of([0.0 if is_elsewhere(new) and is_elsewhere(old) else new.score - old.score for new, old in pairs])
+    changes = [0.0 if is_elsewhere(new) and is_elsewhere(old) else new.score - old.score for new, old in pairs]
+    return gain_of(changes, [new.stratum for new, _ in pairs])
 
 
 def _luck(best: Candidate, candidate: Candidate) -> float:
@@ -117,4 +118,4 @@ def _luck(best: Candidate, candidate: Candidate) -> float:
         return 0.0
     old, new = ([each.results[row].score for row in shared] for each in (best, candidate))
     follows = covariance(old, new) / variance(old) if len(set(old)) > 1 else 1
-    return (1 - min(1, max(0, follows))) * (fmean(old) - (best.mean(sorted(own)) or 0))
+    return (1 - min(1, max(0, follows))) * ((best.mean(shared) or 0) - (best.mean(sorted(own)) or 0))

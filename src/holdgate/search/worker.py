@@ -30,7 +30,7 @@ def main(channel: Channel, code: Path) -> None:
     names = ["score", "metric", *(spec["scorer"] for spec in job["metric"])]
     if (code / "metric.py").exists() and not any(_find(code, name) for name in names):
         raise ScorerError("metric.py defines no function `score`.")
-    evaluator = Evaluator(base, rows, owner, metric, judged=job["judged"])
+    evaluator = Evaluator(base, rows, owner, metric, judged=job["judged"], weights=job["weights"])
     rules = TextRules(written, base, job["freedom"], rows)
 
     def is_allowed(texts: Texts) -> bool:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 
 from holdgate.artifact.outputs import STRUCTURES, Outputs, Values, as_text
 from holdgate.execute.runner import Side
-from holdgate.gate.labels import CLEAR_LEAD, FEW_VALUES, Label, held_by
+from holdgate.gate.labels import CLEAR_LEAD, Label, held_by
 from holdgate.gate.traffic.answers import answer
 from holdgate.gate.traffic.evidence import Evidence
+from holdgate.labels.of_rows import are_labels
 from holdgate.scorers.acceptable import Path, one_answer
 from holdgate.scorers.sameness import canonical
 from holdgate.stats.exact import at_least
@@ -98,7 +99,7 @@ def _tallies(evidence: Evidence, against: Side, count: int) -> list[_Tally]:
         given, kind = values[key[:2]], outputs[key[0]].type
         if kind == "text" and evidence.sample.by_votes:  # a stock phrase is no label
             return False
-        return kind in ("enum", "calls") or (key in given and len(given) <= min(FEW_VALUES, count / 3))
+        return kind in ("enum", "calls") or (key in given and are_labels(len(given), count))
 
     return [tally for key, tally in tallies.items() if is_a_label(key)]
 

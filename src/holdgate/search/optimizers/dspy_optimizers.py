@@ -125,12 +125,13 @@ class DspyOptimizer:
             self._fatal = error
             raise OutOfBudget from None
         score = self._known_scores[key]
+        value = self._evaluator.strata.for_a_plain_mean(row, score.value)
         if texts := getattr(prediction, "_texts", None):
             self._tried[text_digest(texts)] = texts
-            self._scores[text_digest(texts)][row] = score.value
+            self._scores[text_digest(texts)][row] = value
         if self.name == "dspy.GEPA":
-            return dspy.Prediction(score=score.value, feedback=score.feedback)
-        return score.value if trace is None else score.value >= GOOD
+            return dspy.Prediction(score=value, feedback=score.feedback)
+        return value if trace is None else score.value >= GOOD
 
     def _row_of(self, example: Any) -> int:
         return self._rows[json.dumps({alias: example[alias] for alias in self._alias.values()})]

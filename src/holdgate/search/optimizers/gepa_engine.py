@@ -72,7 +72,8 @@ class GepaEngine:
         self._state.evaluator.run([(found, batch)])
         if batch == self._validation and self._ranked()[:1] == [found]:
             self._on_best(found)
-        return EvaluationBatch([None] * len(batch), [found.results[row].score for row in batch], batch)
+        scores = [self._state.evaluator.strata.for_a_plain_mean(row, found.results[row].score) for row in batch]
+        return EvaluationBatch([None] * len(batch), scores, batch)
 
     def make_reflective_dataset(
         self, candidate: Components, eval_batch: EvaluationBatch[int, None], components_to_update: list[str]
