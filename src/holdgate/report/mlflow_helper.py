@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,8 @@ def _mirror(client: Any, served: Record) -> None:
 
 
 def _provenance() -> dict[str, str]:
-    versions = {f"version.{name}": metadata.version(name) for name in ("holdgate", "gepa", "dspy", "litellm")}
+    installed = filter(find_spec, ("holdgate", "gepa", "dspy", "litellm"))
+    versions = {f"version.{name}": metadata.version(name) for name in installed}
     try:
         commit = subprocess.run(["git", "rev-parse", "--verify", "HEAD"], capture_output=True, text=True).stdout.strip()
     except OSError:
