@@ -141,6 +141,24 @@ def test_a_log_is_traffic_before_and_after_the_task_has_rows(empty):
     assert attempt("Two.", chats[36:]) == 2
 
 
+def test_the_calls_of_one_conversation_stay_on_one_side(empty):
+    def call(*rows):
+        turns = [turn for row in rows for turn in (user(row["text"]), said(row["intent"]))]
+        return logged(rows[-1], messages=[SYSTEM, *turns[:-1]])
+
+    chats = [routing.rows(3, seed) for seed in range(30)]
+    empty(
+        "add",
+        TASK,
+        "--data",
+        file(empty, [call(*chat[:n]) for chat in chats[:15] for n in (1, 2)] + [call(chat[0]) for chat in chats[15:]]),
+    )
+    empty("add", TASK, "--append", "--data", file(empty, [call(*chat[:n]) for chat in chats for n in (1, 2, 3)]))
+    paths = empty.cases, *empty.folder.glob("*.jsonl")
+    assert len(stored(empty)) == 90
+    assert len({(row["messages"][0]["content"], path) for path in paths for row in read_rows(path)}) == 30
+
+
 def test_checked_labels_are_never_watered_down_with_replies(empty):
     rows = [logged(row | {"intent": "wrong"}) | {"checked": row["intent"]} for row in ROWS]
     paths = "--inputs", "text=request.body.messages[-1].content", "--outputs", "checked"
@@ -301,6 +319,8 @@ def test_promptfoos_shared_assertions_become_the_metric(empty):
         ({"tests": cases(ROWS, "javascript")}, "says what a right answer is"),
         ({"defaultTest": {"options": {"transform": "output.trim()"}}}, "says what a right answer is"),
         ({"tests": [{"vars": ["a"]}]}, "expected a test"),
+        ({"defaultTest": {"assert": [{"type": ["equals"]}]}}, "not of a form that promptfoo takes"),
+        ({"defaultTest": {"vars": {"home": "{{env.HOME}}"}}}, "no test that can be carried over"),
     ],
 )
 def test_a_promptfoo_config_that_cannot_be_carried_is_refused(empty, more, message):

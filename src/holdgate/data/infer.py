@@ -15,7 +15,7 @@ from holdgate.data.table import Record
 from holdgate.errors import InputError
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
-_MAX_LABELS, _MAX_LABEL_LENGTH = 200, 80
+MAX_LABELS, _MAX_LABEL_LENGTH = 200, 80
 
 
 def infer_output(records: Sequence[Record], name: str, declared: OutputType | None, *, alone: bool) -> Output:
@@ -80,6 +80,6 @@ def _kind(counts: Counter[str], distinct: int) -> OutputType:
     # Good-Turing: the share of answers seen only once estimates how often a new one will turn up.
     closed = sum(count == 1 for count in counts.values()) <= 0.05 * counts.total()
     short = all(len(text) <= _MAX_LABEL_LENGTH and "\n" not in text for text in counts)
-    if closed and short and 2 <= distinct <= min(_MAX_LABELS, counts.total() / 3):
+    if closed and short and 2 <= distinct <= min(MAX_LABELS, counts.total() / 3):
         return "enum"
     return "number" if numeric else "text"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from holdgate.artifact.outputs import Values
 from holdgate.data import exports
+from holdgate.data.exports.conversations import group_conversations
 from holdgate.data.exports.entry import Entry, Export, Unusable
 from holdgate.data.paths import ABSENT, starts_at, steps_of, value_at, where_it_ends
 from holdgate.data.table import Record, Table, name_of, read_table
@@ -92,6 +93,7 @@ def _unwrapped(export: Export, raw: list[Record], columns: Sequence[str], path: 
         sources.append(entry.cells | {name: export.decoded(cell) for name, cell in record.cells.items()})
     if not found.records:
         raise InputError(f"{path}: no row of it can be used: {in_words(found.left_out)}.")
+    group_conversations([record for record in found.records if isinstance(record, Entry)])
     return found, sources
 
 

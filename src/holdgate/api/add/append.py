@@ -44,6 +44,9 @@ def append(task: TaskConfig, source: Source, progress: Progress) -> Appended:
     past = past_sides(task)
     placed = {side: [*present.get(side, ()), *past.get(side, ())] for side in present | past}
     placed["train"] += task.model_labelled_rows()  # a search has seen them, so their like is never held out
+    for side, each in present.items():  # a copy may have gained a group, which new rows then follow
+        places = {row.place for row in each} if copies else set()
+        placed[side] += [row for row, first in copies if row.group != first.group and first.place in places]
     new = deal(rows, given, placed, widened.task.outputs, source.seed, to=present, planned=_planned(task))
     if any(new.values()):
         task.project.open_workspace()

@@ -7,6 +7,7 @@ from holdgate import files
 from holdgate.artifact import body as bodies
 from holdgate.artifact.outputs import as_text, is_blank, label_key
 from holdgate.artifact.schemas import branches
+from holdgate.data.infer import MAX_LABELS
 from holdgate.data.rows import normalise
 from holdgate.data.table import Record
 from holdgate.errors import InputError
@@ -42,6 +43,7 @@ def _new(task: TaskConfig, name: str, records: Sequence[Record]) -> list[str]:
     values = task.outputs[name].values
     known, usual = set(map(label_key, values)), {normalise(label): label for label in values}
     new: list[str] = []
+    allowed = _allowed_by_the_request(task, name)
     for record in records:
         if is_blank(cell := record.cells.get(name)) or label_key(label := as_text(cell).strip()) in known:
             continue
@@ -50,7 +52,12 @@ def _new(task: TaskConfig, name: str, records: Sequence[Record]) -> list[str]:
                 f"{record.place}: {name} is {label!r}, and elsewhere {usual[key]!r}. Write it one way or, if they "
                 "differ, list it among the output's `values` in holdgate.yaml."
             )
-        if not _may_answer(task, name, label):
+        if len(new) == MAX_LABELS:
+            raise InputError(
+                f"{record.place}: {name} has over {MAX_LABELS} labels that the task lacks. If its answers are free "
+                "text, give it `type: text` and no `values` in holdgate.yaml."
+            )
+        if allowed and label_key(label) not in allowed:
             raise InputError(
                 f"{record.place}: {name} is {label!r}, which the request's schema does not allow. "
                 f"Add it to that `enum` in {task.file(PROMPT_FILE)} first."
@@ -60,9 +67,9 @@ def _new(task: TaskConfig, name: str, records: Sequence[Record]) -> list[str]:
     return sorted(new)
 
 
-def _may_answer(task: TaskConfig, name: str, label: str) -> bool:
+def _allowed_by_the_request(task: TaskConfig, name: str) -> set[str]:
+    """Empty if any label is."""
     body = read_prompt(task).body if has_request(task) else None
     schema = (Request("", "", body, "").answer_schema if body else None) or {}
     offered = branches([bodies.properties_of(schema).get(name, {})], schema)
-    allowed = [as_text(value) for each in offered for value in each.get("enum", ())]
-    return not allowed or label_key(label) in map(label_key, allowed)
+    return {label_key(as_text(value)) for each in offered for value in each.get("enum", ())}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from holdgate.api.add.inferred import on_a_model
-from holdgate.api.add.promptfoo.assertions import Scoring, Test, scoring_of
+from holdgate.api.add.promptfoo.assertions import Scoring, Test, filled, scoring_of
 from holdgate.api.add.promptfoo.config import FILE, Config, NotCarried, brief, listed
 from holdgate.api.add.promptfoo.prompts import request_of
 from holdgate.api.add.source import Source
@@ -37,11 +37,12 @@ def with_config(project: ProjectConfig, source: Source, progress: Progress) -> S
         raise InputError("--heldout does not go with a promptfoo config. Add its rows later, with --append.")
     config = Config(source.place)
     has_prompt = source.request is not None or source.prompt or source.program or source.from_dspy
-    body = None if has_prompt else request_of(config)
-    tests = _tests(config, progress)
-    names = list(source.outputs) or [ANSWER]
-    is_labelled = bool(source.outputs) and all(name in source.paths or name in tests[0].variables for name in names)
-    scoring = scoring_of(config, tests, None)
+    with config.explained():
+        body = None if has_prompt else request_of(config)
+        tests = _tests(config, progress)
+        scoring = scoring_of(config, tests, None)
+    names = list(source.outputs) or [_free_name(_variables(tests, []))]
+    is_labelled = all(name in source.paths or name in tests[0].variables for name in names)
     if is_labelled:  # by a variable that the person named
         scoring = Scoring(None, [None] * len(tests), scoring.parts, scoring.rubric)
     rubric = source.rubric or scoring.rubric
@@ -76,9 +77,11 @@ def with_config(project: ProjectConfig, source: Source, progress: Progress) -> S
 def later_records(task: TaskConfig, table: Table, progress: Progress) -> list[Record]:
     """The tests, labelled as the task's metric reads them."""
     config, [name, *_] = Config(name_of(table)), task.outputs
-    tests, scorers = _tests(config, progress), [part.scorer for part in task.policy.metric if not part.options]
+    scorers = [part.scorer for part in task.policy.metric if not part.options]
+    with config.explained():
+        tests = _tests(config, progress)
+        scoring = scoring_of(config, tests, "contains" if "contains" in scorers else "exact")
     is_labelled = name in task.policy.columns or name in tests[0].variables
-    scoring = scoring_of(config, tests, "contains" if "contains" in scorers else "exact")
     if is_labelled:
         scoring = replace(scoring, labels=[None] * len(tests))
     records = _records(config, tests, scoring, name, needs_label=task.policy.needs_references and not is_labelled)
@@ -87,6 +90,13 @@ def later_records(task: TaskConfig, table: Table, progress: Progress) -> list[Re
         raise InputError(f"{config.path}: none of its tests has an assertion that gives {task.name} a label.")
     follow_paths(records, task.fields.required, task.policy.columns)
     return records
+
+
+def _free_name(taken: list[str]) -> str:
+    name = ANSWER
+    while name in taken:
+        name = f"right_{name}"
+    return name
 
 
 def _variables(tests: list[Test], outputs: list[str]) -> list[str]:
@@ -151,7 +161,9 @@ def _expanded(config: Config, place: str, default: Any, test: Any) -> Iterator[T
     assertions = [each | transform for owner in (default, test) for each in _assertions(config, owner)]
     notes = plain_cells(typed((default.get("metadata") or {}) | (test.get("metadata") or {})))
     for values in product(*choices.values()):
-        yield Test(place, dict(zip(choices, values, strict=True)), notes, assertions)
+        variables = dict(zip(choices, values, strict=True))
+        texts = {name: filled(value, variables) for name, value in variables.items() if isinstance(value, str)}
+        yield Test(place, variables | texts, notes, assertions)
 
 
 def _are_texts(value: Any) -> bool:

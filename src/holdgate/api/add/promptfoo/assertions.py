@@ -1,7 +1,6 @@
 """promptfoo gives each test its own checks, and a task has one metric. This finds the metric that keeps the most."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from holdgate.api.add.promptfoo.config import Config, NotCarried, brief, listed
 from holdgate.artifact.outputs import Values, as_text, is_blank
-from holdgate.artifact.template import name_in, tags_in
+from holdgate.artifact.template import cut, name_in, tags_in
 from holdgate.project.metric import MetricPart
 from holdgate.project.strict_yaml import typed
 
@@ -110,7 +109,7 @@ def _offers(config: Config, test: Test, assertions: list[Any]) -> list[tuple[str
             value = _value(config, assertion)
             if assertion["type"] not in _SCORERS:
                 raise NotCarried("a task has one metric, and this is not the same for every test")
-            if is_blank(value := _filled(value, test.variables)):
+            if is_blank(value := filled(value, test.variables)):
                 raise NotCarried("it has no value")
             is_any = assertion["type"].endswith("-any")
             label = [as_text(each) for each in listed(value)] if is_any else value
@@ -120,14 +119,15 @@ def _offers(config: Config, test: Test, assertions: list[Any]) -> list[tuple[str
     return sorted(found, key=lambda each: each[0] != "exact")
 
 
-def _filled(value: Any, variables: Values) -> Any:
+def filled(value: Any, variables: Values) -> Any:
     if isinstance(value, list):
-        return [_filled(each, variables) for each in value]
+        return [filled(each, variables) for each in value]
     if not isinstance(value, str):
         return typed(value)
     if unknown := [tag for tag in tags_in(value) if name_in(tag) not in variables]:
         raise NotCarried(f"{brief(unknown[0])} is not one of the test's variables")
-    return re.sub(r"\{\{[^{}]*\}\}", lambda tag: as_text(variables[name_in(tag[0])]), str(value))
+    pieces = cut(str(value), tags_in(value))
+    return "".join(as_text(variables[name_in(piece)]) if index % 2 else piece for index, piece in enumerate(pieces))
 
 
 def _label(config: Config, offers: list[tuple[str, Any, Any]], scorer: str | None) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,17 @@ class Config:
         self.data: dict[str, Any] = data if isinstance(data, dict) else {"tests": data}
         if "tests" not in self.data:
             raise InputError(f"{self.path}: expected a promptfoo config with `tests`, found {list(self.data)[:10]}.")
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Its keys take many forms each, and any of them may hold a value of the wrong kind."""
+        try:
+            yield
+        except (TypeError, AttributeError, ValueError, LookupError) as error:
+            raise InputError(
+                f"{self.path}: a prompt, provider or assertion is not of a form that promptfoo takes ({error}). "
+                "Check it with `promptfoo validate`."
+            ) from None
 
     def files(self, pointer: str, suffixes: tuple[str, ...]) -> list[Path]:
         """Data files under the config's folder. A config may be a stranger's, and its rows get committed."""
