@@ -103,6 +103,8 @@ def test_paths_are_followed_and_remembered(empty, name):
 def test_a_path_that_leads_nowhere_says_where_it_ends(empty):
     options = "--data", file(empty, nested(ROWS)), "--inputs", "text=request.text", "--outputs", "intent=review.intent"
     assert "no row has request.text. request has ['key', 'turns']" in empty.refusal("add", TASK, *options)
+    options = *options[:3], "text=request.key", "--outputs", "intent=review.label"
+    assert "no row has review.label. review has ['intent']" in empty.refusal("add", TASK, *options)
 
 
 def test_a_log_gives_its_request_and_says_that_replies_are_unchecked(empty):

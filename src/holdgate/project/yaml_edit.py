@@ -113,8 +113,7 @@ def without_key(document: Document, key: Sequence[str]) -> Document:
             return below
         if below:
             after = following[0][0]
-            for comment in below:
-                comment.start_mark = CommentMark(after.start_mark.column)
+            below = [CommentToken(each.value, CommentMark(after.start_mark.column)) for each in below]
             after.comment = [None, below + (_comments(after)[1] or [])]
         return []
 
