@@ -3,16 +3,16 @@ from pathlib import Path
 
 import pytest
 from support import routing
-from support.team import TASK
+from support.team import TASK, write_rows
 
 from holdgate.artifact.outputs import Output
 from holdgate.data.rows import Row
 from holdgate.labels.weights import Weighing
 
 
-def rows(count):
+def rows(count, seed=0):
     """A sixth are refunds, and the rest deliveries, of which a quarter are about a parcel."""
-    pool = routing.rows(4 * count)
+    pool = routing.rows(4 * count, seed)
     refunds, deliveries = ([row for row in pool if row["intent"] == each] for each in ("refund", "delivery"))
     return refunds[: count // 6] + deliveries[: count - count // 6]
 
@@ -42,6 +42,23 @@ def test_weights_are_the_gates_goal_and_part_of_its_policy(empty, provider):
 
     empty.configure_task(weights={"refund": 5})
     assert "policy" in empty.error("promote", TASK)
+
+    empty.configure_task(weights="balanced")
+    empty("promote", TASK)
+    empty("outcomes", TASK, "--data", write_rows(empty.root / "later.jsonl", rows(240, seed=1)))
+    watched = empty("watch", TASK)["served"]
+    assert (watched["state"], watched["gain"]) == ("holding", pytest.approx(0.375, abs=0.02))
+
+
+def test_a_weight_for_a_misspelt_tool_is_refused(empty):
+    called = [{"text": row["text"], "calls": [{"name": row["intent"], "arguments": {}}]} for row in routing.rows(60)]
+    empty.add(called, outputs="calls")
+    empty("baseline", TASK)
+    empty.propose("Be careful.")
+    empty.configure_task(weights={"refnud": 2})
+    for command in ("eval", "compile", "gate"):
+        assert "'refnud', which is not among the labels" in empty.error(command, TASK)
+    assert not empty.provider.requests
 
 
 @pytest.mark.parametrize(

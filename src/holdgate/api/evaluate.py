@@ -42,6 +42,7 @@ def evaluate(
         raise InputError(f"Expected the rows `dev` or `train`, found {on!r}. Held-out rows are for the gate alone.")
     writer = writer_for(out) if out else None
     history, rows = task.history(), task.rows(on)
+    task.check_weights()
     evaluator = Evaluator(task, history, read_grader(task), session, secret=False)
     sides = dict(each for name in which or ["served"] for each in _sides(task, history, evaluator, name, models))
 

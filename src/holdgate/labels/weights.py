@@ -8,6 +8,7 @@ from typing import Literal
 from holdgate.artifact.outputs import Outputs, as_text
 from holdgate.artifact.reading import plain_number
 from holdgate.data.rows import Row
+from holdgate.errors import InputError
 from holdgate.labels.of_rows import Label, label_outputs, labels_in
 
 Weights = Literal["balanced"] | Mapping[str, float] | None
@@ -35,15 +36,29 @@ def check_weights(weights: Weights, outputs: Outputs) -> None:
     if weights and not labelled:
         raise ValueError("`weights` go by label, so they need an output of the type enum, boolean or calls")
     if not isinstance(weights, Mapping) or any(output.type == "calls" for output in labelled.values()):
-        return
+        return  # tools are known only from rows
     labels = [
         Label(name, value)
         for name, output in labelled.items()
         for value in (*(output.values or ("true", "false")), *(["null"] if output.optional else []))
     ]
-    if unknown := sorted(weights.keys() - {name for label in labels for name in label.names}):
-        known = ", ".join(label.value for label in labels[:20])
-        raise ValueError(f"`weights` names {unknown[0]!r}, which is not among the labels: {known}")
+    if problem := _unknown_among(labels, weights):
+        raise ValueError(problem)
+
+
+def check_weighed_tools(weights: Weights, outputs: Outputs, rows: Sequence[Row]) -> None:
+    """The same for a task with tools, given its training and dev rows."""
+    if rows and isinstance(weights, Mapping) and any(output.type == "calls" for output in outputs.values()):
+        labelled = label_outputs(outputs)
+        labels = sorted({label for row in rows for label in labels_in(labelled, row.expected)})
+        if problem := _unknown_among(labels, weights):
+            raise InputError(f"holdgate.yaml: {problem}. Mend the name, or add a training row that has it.")
+
+
+def _unknown_among(labels: Sequence[Label], weights: Mapping[str, float]) -> str | None:
+    unknown = sorted(weights.keys() - {name for label in labels for name in label.names})
+    known = ", ".join(label.value for label in labels[:20])
+    return f"`weights` names {unknown[0]!r}, which is not among the labels: {known}" if unknown else None
 
 
 class Weighing:
