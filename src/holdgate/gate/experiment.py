@@ -38,6 +38,7 @@ class Experiment:
     def __init__(
         self, task: TaskConfig, history: History, candidate: Version, rows: Sequence[Row], evaluator: Evaluator
     ) -> None:
+        task.check_weights()
         self._task, self._rows, self._evaluator = task, rows, evaluator
         self.control = evaluator.published(history.numbered(history.served.version))
         self.candidate = evaluator.candidate(candidate)

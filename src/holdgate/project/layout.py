@@ -12,6 +12,7 @@ from holdgate.data import images
 from holdgate.data.rows import Fields, Row
 from holdgate.data.table import parse_json_lines
 from holdgate.errors import InputError
+from holdgate.labels.weights import check_weighed_tools
 from holdgate.project.policy import ModelPolicy, Policy, TaskPolicy, read_policy
 from holdgate.project.strict_yaml import Document
 from holdgate.store.backends import Store, open_store
@@ -211,6 +212,10 @@ class TaskConfig:
     def rows_if_any(self, side: str) -> list[Row]:
         """For what a task with no labelled row can do too."""
         return self.rows(side) if self.has_rows else []
+
+    def check_weights(self) -> None:
+        if self.policy.weights:
+            check_weighed_tools(self.policy.weights, self.outputs, self.visible_rows())
 
     def standing_rules(self) -> list[str]:
         path = self.file(RULES_FILE)

@@ -76,6 +76,7 @@ class Compilation:
             raise InputError("gepa.optimize changes only instructions, and `freedom: frozen` forbids that.")
         if options.max_calls < (least := MIN_CALLS * (self._base.calls_a_row + task.policy.uses_judge)):
             raise InputError(f"max_calls is {options.max_calls}; comparing two prompts takes at least {least}.")
+        task.check_weights()
         self._train, self._dev = task.rows("train"), task.rows("dev")
         self._banks = Banks(task, options, self._base, self._train)
         task.file("metric.py")
