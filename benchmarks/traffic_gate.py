@@ -171,7 +171,7 @@ def _voting(task, world):
 
 
 def _biased(task, world):
-    return settle(task, requests(600, world.rng), world.vote)[0]
+    return settle(task, requests(900, world.rng), world.vote)[0]
 
 
 def traps(count):

@@ -36,12 +36,13 @@ def test_a_sheet_comes_back_reordered_half_filled_and_with_spoilt_ids(team):
     filled = [row | {"intent": f" {truth(row['text']).upper()}", "Notes": "?"} for row in rows[:6]]
     filled[0]["id"], filled[1]["id"], filled[2]["text"], filled[3]["intent"] = "", "1.2E+09", "#NAME?", "Skip"
     write_sheet(team.sheet, [*filled, *rows[6:]])
-    assert "has not been taken in" in team.error("label", TASK, "--export", team.sheet)
-    taken = team("label", TASK, "--data", team.sheet)
+    back = team("label", TASK, "--export", team.sheet)["backup"]
+    taken = team("label", TASK, "--data", back)
     assert [taken[name] for name in ("taken", "skipped", "blank", "labels_wanted")] == [5, 1, 5, 6]
     assert given(team) == {row["text"]: {"intent": truth(row["text"])} for row in rows[:6]} | {rows[3]["text"]: "skip"}
-    assert team("label", TASK, "--data", team.sheet)["unchanged"] == 6
-    assert team("label", TASK, "--export", team.sheet)["labels_wanted"] == 6
+    assert team("label", TASK, "--data", back)["unchanged"] == 6
+    again = team("label", TASK, "--export", back)
+    assert (again["labels_wanted"], again["backup"]) == (6, None)
 
 
 def test_every_fault_is_told_at_once_and_nothing_is_taken(team):

@@ -42,3 +42,15 @@ def test_only_a_file_with_nothing_that_could_be_a_label_is_taken_for_unlabelled(
     assert not any(project.add("blank", [row | {"intent": ""} for row in requests(30)], **FIELDS).added.rows.values())
     assert project.add("bare", **FIELDS).baseline().version == 1
     assert project.add("bare", world.labelled(60)).added.rows["heldout"]
+
+
+def test_another_name_for_the_task_renews_neither_the_count_nor_the_rows(empty):
+    empty.provider.answer, asked = world.answer, []
+    for number, name in enumerate(["first", "second"], 1):
+        task = Project(empty.root).add(name, **FIELDS)
+        task.baseline()
+        (empty.root / "compile" / name / "prompt.yaml").write_text(f"instructions: {prompt(70, name)}")
+        assert task.gate(traffic=requests(200)).attempt == number
+        asked.append({row.inputs["text"] for row in task.queue().rows})
+    assert asked[1]
+    assert asked[0].isdisjoint(asked[1])

@@ -61,14 +61,14 @@ def test_a_person_who_always_picks_the_first_passes_nothing(empty, monkeypatch):
 
 
 def test_a_judge_that_loves_the_candidate_passes_nothing_and_reads_more_rows_than_the_person(empty, monkeypatch):
-    monkeypatch.setattr(sample, "_LEAST_BLOCKS", 40)
+    monkeypatch.setattr(sample, "_MOST_VOTES", 50)
     task, coin = start(empty, monkeypatch, rubric="Is it helpful?"), random.Random(0)
     result = settle(task, task.gate(traffic=requests(120)), lambda row: side_of(row, coin.choice(["Old", "New"])))
     assert not result.passed
     assert result.rows_used == 3 * result.labels_used
 
 
-@pytest.mark.parametrize(("agreement", "most_variance"), [(0.85, 0.7), (0.0, 2.1)])
+@pytest.mark.parametrize(("agreement", "most_variance"), [(0.85, 0.7), (0.0, 2.3)])
 def test_corrected_votes_keep_their_mean_whatever_the_judge(agreement, most_variance):
     rng = np.random.default_rng(0)
     votes = rng.choice([-1.0, 1.0], (40_000, 5), p=[0.4, 0.6])

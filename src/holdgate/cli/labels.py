@@ -12,7 +12,8 @@ def labelled(result: Labelled) -> str:
     task = result.task
     if result.file:
         back = f"Then: holdgate label {task} --data {result.file}"
-        return f"Wrote {result.labels_wanted:,} rows to {result.file}.\n{_HOW}\n{back}"
+        kept = f" What it held is kept in {result.backup}." if result.backup else ""
+        return f"Wrote {result.labels_wanted:,} rows to {result.file}.{kept}\n{_HOW}\n{back}"
     if result.learned is not None:
         kept = f" {result.kept_back:,} were kept back, as they hold personal data." if result.kept_back else ""
         return f"{result.learned:,} labelled rows joined the training and dev rows of {task}.{kept}"

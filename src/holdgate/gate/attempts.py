@@ -14,7 +14,7 @@ from holdgate.errors import InputError
 from holdgate.heldout.cases import NO_ROWS, HeldOut
 from holdgate.project.layout import retired_in
 from holdgate.results.verdict import Verdict
-from holdgate.store.events import Attempt, Decision, Promotion, TrafficAttempt
+from holdgate.store.events import Attempt, Decision, Promotion, Round, TrafficAttempt
 from holdgate.store.history import History, Recent
 
 if TYPE_CHECKING:
@@ -55,7 +55,18 @@ class Ledger:
         counted = self._history.all(Attempt) if self._heldout.task.removal_mark.exists() else self._own_uses
         since = [each for each in counted if renewal and each.position > renewal.position]
         against = [each for each in self._own_uses if each.behaviour == control]
+        against += [
+            each for history in self._others for each in history.all(TrafficAttempt) if each.behaviour == control
+        ]
         return max((each.attempt for each in (*since[-1:], *against, *self._uses_elsewhere)), default=0)
+
+    def traffic_read(self, control: str) -> set[str]:
+        """The short hashes of the rows that attempts have run, here or against this control under another name."""
+        rounds = self._history.all(Round)
+        for history in self._others:
+            same = {each.position for each in history.all(TrafficAttempt) if each.behaviour == control}
+            rounds += [each for each in history.all(Round) if each.reservation in same]
+        return {key for each in rounds for key in each.read.split()}
 
     def stored(self, digests: dict[str, str]) -> Verdict | None:
         return next((each.verdict for each in self._decided if each.verdict.digests == digests), None)
@@ -119,10 +130,14 @@ class Ledger:
         return {self._digest, *kin, *([NO_ROWS] if began_without and not was_rotated else [])}
 
     @cached_property
+    def _others(self) -> list[History]:
+        return list(self._history.others())
+
+    @cached_property
     def _uses_elsewhere(self) -> list[Attempt]:
         """Other tasks' attempts on these rows, unless they ask another question of them."""
         uses = []
-        for attempts in (history.all(Attempt) for history in self._history.others()):
+        for attempts in (history.all(Attempt) for history in self._others):
             kin = {each.digests["heldout"] for each in attempts if self._shares_rows(each) and not self._differs(each)}
             uses += [each for each in attempts if each.digests["heldout"] in kin]
         return uses

@@ -65,5 +65,6 @@ class Labelled(Result):
     skipped: int = 0
     unchanged: int = 0
     blank: int = 0
+    backup: Path | None = None  # of the file that was there, if it held anything that has not been taken in
     learned: int | None = None  # labels that became training or dev rows
     kept_back: int = 0  # and those that did not, for their personal data

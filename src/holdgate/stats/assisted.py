@@ -9,7 +9,7 @@ import numpy as np
 
 from holdgate.stats.betting import Differences
 
-_TRUST = 0.5  # near the best for a judge that agrees with people on 70% to 85% of the rows
+_TRUST = 0.6  # near the best for a judge that agrees with people on about 85% of the rows
 
 
 def reach(block: int) -> float:

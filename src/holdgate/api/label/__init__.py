@@ -71,10 +71,12 @@ def export(task: TaskConfig, file: str | os.PathLike[str]) -> Labelled:
     waiting, path = queue(task), Path(file)
     if waiting.state != "waiting":
         raise InputError(waiting.reason)
-    if path.exists():
-        _refuse_to_write_over_labels(task, path)
-    sheet.write(task, [row for row in waiting.rows if row.given is None], path)
-    return Labelled(task.name, waiting.labels_wanted, file=path)
+    data, backup = sheet.content(task, [row for row in waiting.rows if row.given is None], path), None
+    if path.is_file() and _holds_more(task, path):
+        before = files.read_bytes(path)
+        files.write(backup := path.with_stem(f"{path.stem}-{files.digest(before)[:8]}"), before)
+    files.write(path, data)
+    return Labelled(task.name, waiting.labels_wanted, file=path, backup=backup)
 
 
 def take_in(task: TaskConfig, data: Table) -> Labelled:
@@ -111,16 +113,12 @@ def _kept(task: TaskConfig) -> list[Wait]:
     return [each for each in waits if each.is_here or (each is waits[0] and not each.decision)]
 
 
-def _refuse_to_write_over_labels(task: TaskConfig, path: Path) -> None:
+def _holds_more(task: TaskConfig, path: Path) -> bool:
+    """Whether writing over it would lose anything, such as labels that have not been taken in."""
     waits = _kept(task)
     try:
         filled = sheet.read(task, path, [row for wait in waits for row in wait.questions.values()])
     except InputError:
-        filled = None
-    taken = {identifier for wait in waits for identifier in wait.journal().given}
-    is_empty = not path.stat().st_size
-    if not is_empty and (filled is None or filled.problems or not filled.given.keys() <= taken):
-        raise InputError(
-            f"{path} holds something that has not been taken in. Run `holdgate label {task.name} --data {path}`, "
-            "or export to another file."
-        )
+        return path.stat().st_size > 0
+    taken = {identifier: given for wait in waits for identifier, given in wait.journal().given.items()}
+    return bool(filled.problems) or any(taken.get(key) != given for key, given in filled.given.items())

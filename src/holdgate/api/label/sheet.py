@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from holdgate import files
 from holdgate.api.label.reading import NONE, read_given
 from holdgate.artifact.outputs import Values, as_text, is_blank, write_answer
 from holdgate.data.images import without_pictures
@@ -33,7 +32,7 @@ def _column(task: TaskConfig, name: str) -> str:
     return own_column(name, task.fields.names)
 
 
-def write(task: TaskConfig, rows: Sequence[QueuedRow], path: Path) -> None:
+def content(task: TaskConfig, rows: Sequence[QueuedRow], path: Path) -> bytes:
     lines, suffix = [_line(task, row) for row in rows], path.suffix.lower()
     if suffix not in (".csv", ".xlsx", ".jsonl"):
         raise InputError(f"{path}: expected a file that ends in .csv, .xlsx or .jsonl.")
@@ -41,10 +40,8 @@ def write(task: TaskConfig, rows: Sequence[QueuedRow], path: Path) -> None:
         raise InputError(f"A sheet cannot show these rows' pictures. Use `holdgate review {task.name}`, or .jsonl.")
     if suffix == ".xlsx":
         values = {name: output.values for name, output in task.outputs.items()}
-        data = _workbook(lines, {_column(task, _VOTE): VOTES} if rows[0].answers else values)
-    else:
-        data = csv_bytes(lines) if suffix == ".csv" else json_lines(lines)
-    files.write(path, data)
+        return _workbook(lines, {_column(task, _VOTE): VOTES} if rows[0].answers else values)
+    return csv_bytes(lines) if suffix == ".csv" else json_lines(lines)
 
 
 def _line(task: TaskConfig, row: QueuedRow) -> Values:

@@ -3,7 +3,7 @@
 import math
 
 from holdgate.gate.experiment import recorded_sizes
-from holdgate.gate.traffic.sample import block_for, first_design, is_free_text, most_observations
+from holdgate.gate.traffic.sample import first_design, is_free_text, size_for
 from holdgate.project.layout import TaskConfig
 from holdgate.results.labels import LabelPlan
 from holdgate.stats.design import USUAL_DISAGREEMENT
@@ -18,8 +18,8 @@ def labels_to_expect(task: TaskConfig, attempt: int, *, is_builtin: bool) -> Lab
     differing = 1.0 if by_votes else USUAL_DISAGREEMENT
     if not by_votes and sizes.total() >= _ENOUGH_SEEN:
         differing = max(_GAIN, 1 - sizes[0] / sizes.total())
-    design, most = first_design(policy.gate, attempt), most_observations(policy.gate, attempt, by_votes=by_votes)
+    design, (most, block) = first_design(policy.gate, attempt), size_for(task, attempt, by_votes=by_votes)
     gain = 0.0 if design.null else _LEAD if by_votes else _GAIN
     share = differing if by_votes or policy.needs_references else 0
     labels = math.ceil(share * min(most, design.observations_for(gain, differing)))
-    return LabelPlan(labels, math.ceil(share * most), most * block_for(task), gain, differing, by_votes)
+    return LabelPlan(labels, math.ceil(share * most), most * block, gain, differing, by_votes)

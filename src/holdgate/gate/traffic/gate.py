@@ -19,13 +19,13 @@ from holdgate.gate.traffic.answers import Unlabelled
 from holdgate.gate.traffic.comparison import OUT_OF_LABELS
 from holdgate.gate.traffic.requests import Requests, Source, file_digest
 from holdgate.gate.traffic.run import Run, require_no_other_run, waiting
-from holdgate.gate.traffic.sample import Sample, block_for, is_free_text, most_observations
+from holdgate.gate.traffic.sample import Sample, is_free_text, size_for
 from holdgate.heldout.cases import HeldOut
 from holdgate.heldout.queue import Drawer, Wait, waits_of
 from holdgate.project.layout import TaskConfig
 from holdgate.results.changes import Gated
 from holdgate.results.verdict import Verdict
-from holdgate.store.events import Decision, Round, TrafficAttempt
+from holdgate.store.events import Decision, TrafficAttempt
 
 _LEAST_ROWS, _PILOT = 10, 20
 
@@ -104,8 +104,8 @@ class TrafficGate(Gate):
     def _begin(self, requests: Requests, file: str | None, max_labels: int | None) -> Gated:
         task, (evaluator, run) = self._task, self._set_up()
         number, seed = 1 + self._ledger.attempts(self._control.behaviour), self._seed_for(requests)
-        most = most_observations(task.policy.gate, number, by_votes=task.policy.uses_judge) * block_for(task)
-        rows = self._draw(requests, most, seed, run)
+        most, block = size_for(task, number, by_votes=task.policy.uses_judge)
+        rows = self._draw(requests, most * block, seed, run)
         if len(rows) < _LEAST_ROWS:
             reason = (
                 f"Too little of the traffic is fresh: it takes {_LEAST_ROWS} rows that are unlike each other, the "
@@ -115,9 +115,9 @@ class TrafficGate(Gate):
 
         async def begin() -> tuple[Wait, Verdict]:
             async with evaluator.runner("Gating", run.sides, rows, is_live=True) as runner:
-                by_votes, block = await self._is_by_votes(run, runner), block_for(task, len(rows))
-                count = most_observations(task.policy.gate, number, by_votes=by_votes) * block
-                cells, stored = [row.cells for row in rows[:count]], self._candidate.data.decode()
+                by_votes = await self._is_by_votes(run, runner)
+                most, block = size_for(task, number, len(rows), by_votes=by_votes)
+                cells, stored = [row.cells for row in rows[: most * block]], self._candidate.data.decode()
                 sample = Sample(seed, stored, cells, by_votes, block, max_labels, file, requests.sketch)
                 wait = self._reserve(sample, requests.digest)
                 return wait, await self._compare(run, runner, wait, sample, max_labels)
@@ -145,7 +145,7 @@ class TrafficGate(Gate):
 
     def _draw(self, requests: Requests, count: int, seed: str, run: Run) -> list[Row]:
         """All that earlier attempts ran is left out. Without only the rows that differed, the rest would be biased."""
-        task, used = self._task, {key for each in self._history.all(Round) for key in each.read.split()}
+        task, used = self._task, self._ledger.traffic_read(self._control.behaviour)
         known = [*task.visible_rows(), *self._heldout.rows]
         for wait in self._waits:
             if wait.is_here and (sample := Sample.of(wait)).version.inputs == self._candidate.inputs:

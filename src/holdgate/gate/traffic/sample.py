@@ -1,5 +1,6 @@
 """All that is fixed about an attempt on traffic before the candidate has answered a row."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -19,7 +20,8 @@ from holdgate.stats.design import USUAL_DISAGREEMENT, Design, level_for
 
 SMALLEST_GAIN, SMALLEST_LEAD = 0.03, 0.15  # that an attempt is sized to find: in score, and in votes won less lost
 _MOST_OBSERVATIONS, _MOST_VOTES = 20_000, 2000
-_LARGEST_BLOCK, _LEAST_BLOCKS = 5, 300
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 3, 5
+_WITH_A_JUDGE = 0.7  # of the votes have the same power, if it is a good one
 _LONG = 60  # characters; nobody could type such an answer to match
 
 
@@ -47,7 +49,10 @@ class Sample:
         return load_version(self.candidate.encode(), "The waiting candidate")
 
     def rows(self, task: TaskConfig, count: int | None = None) -> list[Row]:
-        return rows_of(task, (Record("a row of the traffic", cells) for cells in self.cells[:count]))
+        numbered = enumerate(self.cells[:count], 1)
+        return rows_of(
+            task, (Record(f"row {number} of the traffic that was drawn", cells) for number, cells in numbered)
+        )
 
     def id_of(self, index: int, against: Version) -> str:
         """Letters only, which no spreadsheet takes for a number or a date. A label serves against any version."""
@@ -64,7 +69,7 @@ def first_design(policy: GatePolicy, attempt: int) -> Design:
     return Design(0, level_for(attempt, policy.alpha), "binary", null=-margin if margin else 0.0, attempt=attempt)
 
 
-def most_observations(policy: GatePolicy, attempt: int, *, by_votes: bool) -> int:
+def _most_observations(policy: GatePolicy, attempt: int, *, by_votes: bool) -> int:
     """However much traffic there is. With more, each early look would have less of the level, and need more labels."""
     design = first_design(policy, attempt)
     gain, differing = (SMALLEST_LEAD, 1.0) if by_votes else (SMALLEST_GAIN, USUAL_DISAGREEMENT)
@@ -74,10 +79,12 @@ def most_observations(policy: GatePolicy, attempt: int, *, by_votes: bool) -> in
     return min(enough, _MOST_VOTES if by_votes else _MOST_OBSERVATIONS)
 
 
-def block_for(task: TaskConfig, rows: int | None = None) -> int:
-    """A judge saves votes by reading more rows, so it helps only where there are rows to spare."""
-    largest = _LARGEST_BLOCK if task.policy.uses_judge else 1
-    return largest if rows is None else max(1, min(largest, rows // _LEAST_BLOCKS))
+def size_for(task: TaskConfig, attempt: int, rows: float = math.inf, *, by_votes: bool) -> tuple[int, int]:
+    """The most observations, and the rows in each. A judge saves votes only where there are `rows` to spare."""
+    most = _most_observations(task.policy.gate, attempt, by_votes=by_votes)
+    fewer = math.ceil(_WITH_A_JUDGE * most)
+    block = int(min(_LARGEST_BLOCK, rows / fewer))
+    return (fewer, block) if task.policy.uses_judge and block >= _SMALLEST_BLOCK else (most, 1)
 
 
 def is_free_text(task: TaskConfig, answers: Sequence[Values]) -> bool:
