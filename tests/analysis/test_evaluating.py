@@ -147,3 +147,13 @@ def test_labels_that_no_word_foretells_are_not_suspect_for_a_models_errors():
 def test_the_interval_is_wilsons_and_counts_a_group_once():
     assert _wilson(0.8, [1] * 100) == pytest.approx((0.7112, 0.8666), abs=1e-4)
     assert _wilson(0.8, [5] * 100) == pytest.approx(_wilson(0.8, [1] * 100))
+
+
+@pytest.mark.parametrize("spoilt", [0, 1, 3, 12])
+@pytest.mark.parametrize("known", [6, 12])
+def test_one_common_slip_among_clear_rows_is_found(spoilt, known):
+    made = routing.rows(140)
+    rows, truth = [Row("", {"text": row["text"]}, {}, {}) for row in made], [row["intent"] for row in made]
+    labels = ["account" if label == "refund" else "refund" for label in truth[:spoilt]] + truth[spoilt:]
+    answers = [label if number % 12 < known else None for number, label in enumerate(truth)]
+    assert [each.row for each in doubts(rows, labels, {"model": answers}, 140)] == list(range(spoilt))

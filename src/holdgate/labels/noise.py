@@ -14,21 +14,24 @@ from holdgate.labels.classifier import Classes
 Table = NDArray[np.floating]  # by row and class
 
 NOT_ASKED = -1
-_CLEAN_ROWS = 20  # the prior: as if this many more rows had been found right
-_SHRINK = 0.02  # and that no signal is sure
+# The prior: as if so many more rows had been found right, wrong at random, and confused. Where all rows are equally
+# clear, a doubtful signal explains a few stray labels as well as slips do, and slips are the likelier cause.
+_PRIOR_ROWS = (0.0, 1.0, 0.5)
+_SHRINK = 0.02  # no signal is sure
 _SMOOTHING = 3.0  # rows
 
 
-def answer_signals(answers: Classes, classes: Classes, width: int) -> list[Table]:
+def answer_signals(answers: Classes, classes: Classes, belief: Table, width: int) -> list[Table]:
     """What a model's answers say: the class that it names, and the classes for which it usually gives that answer.
 
-    An answer is a class, `width` for any other, or NOT_ASKED. No row's own label counts towards its signal.
+    An answer is a class, `width` for any other, or NOT_ASKED. No row's own label counts towards its signal, and
+    another's counts only as far as it is believed, or a slip that people often make would pass for the model's habit.
     """
     asked = np.flatnonzero(answers != NOT_ASKED)
-    given, own = answers[asked], np.eye(width)[classes[asked]]
+    given, own = answers[asked], np.eye(width)[classes[asked]] * belief[asked, None]
     counts = np.zeros((width + 1, width))
     np.add.at(counts, given, own)
-    usual = (counts.sum(axis=1) / len(asked))[given, None]
+    usual = (np.bincount(given, minlength=width + 1) / len(asked))[given, None]
     named, typical = np.zeros((2, len(classes), width))
     named[asked] = np.eye(width + 1)[given, :width]
     typical[asked] = np.log((counts[given] - own + _SMOOTHING * usual) / (counts.sum(axis=0) - own + _SMOOTHING))
@@ -49,7 +52,7 @@ def true_labels(signals: Sequence[Table], classes: Classes) -> Table:
             _another(special.softmax(stacked[0], axis=1), is_given),
         ]
     )
-    prior = np.array([_CLEAN_ROWS, 0, 0])
+    prior = np.array(_PRIOR_ROWS)
 
     def belief(parameters: Table) -> tuple[Table, Table, Table, Table]:
         """The rate of each way; the classes' chances before the given label is seen, and after; and that label's."""
