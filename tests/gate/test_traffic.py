@@ -1,5 +1,6 @@
 """The gate on traffic, against a simulated model and a simulated labeller."""
 
+import base64
 import json
 import random
 import shutil
@@ -240,3 +241,11 @@ def test_a_projects_own_grader_sees_every_difference(team):
 def test_plan_says_how_many_labels_to_expect(team):
     plan = team("plan", TASK)["traffic"]
     assert 100 < plan["labels"] < 200 < plan["most_labels"] == pytest.approx(plan["most_rows"] / 5, abs=1)
+
+
+def test_a_waiting_gate_writes_only_kinds_that_the_first_releases_clients_know(team):
+    assert gate(team, BETTER, requests(600)).verdict == "waiting"
+    envelopes = [json.loads(path.read_text()) for path in sorted((team.root / "artifacts" / TASK / "log").iterdir())]
+    stored = [json.loads(base64.b64decode(each["payload"]))["kind"] for each in envelopes]
+    assert stored == ["baseline", "attempt", "proposal"]
+    assert team.task.status().last_verdict == "waiting"

@@ -13,6 +13,10 @@ from holdgate.results.verdict import Verdict
 from holdgate.store.log import SERVING, Entry, require_roles
 
 KINDS: dict[str, type["Event"]] = {}
+_FIRST_KINDS = {
+    *("baseline", "promote", "override", "rollback", "attempt", "verdict", "proposal", "shadow", "shadow-ended"),
+    *("question", "approval", "decline", "watch", "cycle"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +32,12 @@ class Event:
     def __init_subclass__(cls, kind: str = "", role: str = "") -> None:
         if kind:
             cls.kind, cls.roles, KINDS[kind] = kind, SERVING.get(kind, (role,)), cls
+
+    def kind_as_stored(self) -> dict[str, str]:
+        """The first release's clients stop at an unknown kind, so a later one goes by one that they skip."""
+        if self.kind in _FIRST_KINDS or self.kind in SERVING:
+            return {"kind": self.kind}
+        return {"kind": "attempt" if isinstance(self, Attempt) else "proposal", "subkind": self.kind}
 
     @property
     def body(self) -> dict[str, Any]:

@@ -122,7 +122,7 @@ class History(Recent):
             "previous": self.entries[-1].digest if self.entries else "",
             "at": clock.stamp(),
             "nonce": os.urandom(8).hex(),
-            "kind": event.kind,
+            **event.kind_as_stored(),
             "must_understand": event.must_understand,
             "serves": event.kind in SERVING,
             "latest": (self.entries[-1].latest if self.entries else {}) | {event.kind: position},

@@ -129,7 +129,8 @@ class Log:
             if key.revoked is not None and start is None and key.revoked.get(self.task) not in later_digests:
                 raise IntegrityError(f"{where} is signed by {key.name!r}, whose key was revoked before it.")
             expected = record["previous"]
-            kind, at, body, latest = record["kind"], record["at"], record["body"], record["latest"]
+            kind = record.get("subkind", record["kind"])
+            at, body, latest = record["at"], record["body"], record["latest"]
             serves = kind in SERVING or record.get("serves", False)
             yield Entry(
                 where, position, kind, at, key, digest, body, latest, record.get("must_understand", False), serves
