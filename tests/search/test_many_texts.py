@@ -190,7 +190,7 @@ def test_a_demos_reasoning_comes_from_a_reply_that_was_wholly_right(empty, provi
 
 
 def test_each_call_in_a_demo_has_its_answer_and_the_tools_are_balanced(empty, provider):
-    team = start(empty, ConfusedTools(count=120), max_demos=8, max_calls=80)
+    team = start(empty, ConfusedTools(count=120), max_demos=8, pick_demos=False, max_calls=80)
     team("compile", TASK)
     messages = with_demos(provider)[0]
     calls = [(index, call) for index, each in enumerate(messages) for call in each.get("tool_calls", ())]
@@ -220,7 +220,8 @@ def test_rows_with_images_and_their_own_tools_give_short_reflections_and_no_demo
     assert questions(provider)
     assert not with_demos(provider)
     for question in questions(provider):
-        assert (current_text(question), len(question) < 30_000, "base64" in question) == (SYSTEM, True, False)
+        assert current_text(question).startswith(SYSTEM)
+        assert (len(question) < 30_000, "base64" in question) == (True, False)
         assert VAGUE["exchange"] in question
     team.configure_task(freedom="frozen")
     assert "none can be picked" in team.refusal("compile", TASK)

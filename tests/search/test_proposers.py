@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import routing, tagged
 from support.programs import TWO_STEPS, start
-from support.provider import Provider, Raw
+from support.provider import Provider, Raw, completion
 from support.team import TASK, write_rows
 
 OPTIMIZERS = ["dspy.MIPROv2", "dspy.SIMBA", "dspy.GEPA", "dspy.BootstrapFewShotWithRandomSearch"]
@@ -38,6 +38,24 @@ def test_dspys_optimizers_improve_within_the_cap(empty, provider, optimizer, is_
     assert len(provider.requests) == result["calls"]
     if not is_program:  # the task was asked as it is served, never in DSPy's format
         assert not any("intent" in tagged.wanted(request) for request in provider.requests)
+
+
+@pytest.mark.parametrize(
+    ("is_program", "reply"), [(False, "Hm."), (False, completion("[[ ## ", "length")), (True, "Hm.")]
+)
+def test_mipro_goes_on_after_malformed_reflections(empty, provider, is_program, reply):
+    start(empty, TWO_STEPS) if is_program else empty.add(routing.rows(180))
+    spoilt = []
+
+    def answer(request):
+        if "proposed_instruction" in json.dumps(request) and len(spoilt) < 2:
+            spoilt.append(request)
+            return reply
+        return tagged.routing_model(request)
+
+    provider.answer = answer
+    compiled = empty("compile", TASK, "--optimizer", "dspy.MIPROv2", "--max-calls", 400 if is_program else 200)
+    assert (compiled["outcome"], len(spoilt)) == ("improved", 2)
 
 
 def test_the_cap_stops_a_dspy_optimizer_and_keeps_its_best(team, provider):
@@ -101,6 +119,23 @@ def test_a_command_chats_through_the_gateway_with_the_openai_client(team, provid
     )
     assert team("run", TASK)["verdict"] == "pass"
     assert {request["model"] for request in provider.requests} == {"small"}
+
+
+def test_a_commands_calls_carry_the_models_params_and_its_own(team, provider):
+    params = {"temperature": 0.3, "top_k": 5, "extra_body": {"min_p": 0.1}}
+    team.configure(models={"default": {"params": params}})
+    command(
+        team,
+        """
+        for model in ("task", "reflection"):
+            post("/chat/completions", {"model": model, "messages": [{"role": "user", "content": model}], "seed": 7})
+        post("/score", {"instructions": "Other words.", "rows": 1})
+        print(sys.stdin.read())
+        """,
+    )
+    team("compile", TASK, "--max-calls", 60)
+    assert {(each["temperature"], each["top_k"], each["min_p"]) for each in provider.requests} == {(0.3, 5, 0.1)}
+    assert [each["seed"] for each in provider.requests if len(each["messages"]) == 1] == [7, 7]
 
 
 def test_the_cap_holds_for_a_command_and_its_best_is_kept(team, provider):

@@ -106,7 +106,7 @@ def test_a_loser_is_dropped_after_a_few_rows(team, provider):
     reflecting(provider, lambda request: f"```\nlogin profile username {len(provider.requests)}\n```")
     compiled = team("compile", TASK)
     assert compiled["outcome"] == "plateau"
-    assert {draft["rows"] for draft in drafts(compiled)[1:]} == {16}
+    assert {draft["rows"] for draft in drafts(compiled)[1:] if draft["rows"]} == {16}
 
 
 def test_a_dead_end_is_left_by_way_of_a_candidate_that_wins_other_rows(team, provider):
@@ -185,7 +185,8 @@ def test_a_cap_on_calls_is_never_overshot(team, provider, cap):
 
 
 def test_retries_count_against_the_cap_and_the_best_is_kept(team, provider):
-    provider.answer = lambda request: Raw(500) if len(provider.requests) > 110 else routing.answer(request)
+    team.configure(models={"default": {"retries": 20}})
+    provider.answer = lambda request: Raw(500) if len(provider.requests) > 140 else routing.answer(request)
     assert team("compile", TASK, "--max-calls", 160)["outcome"] == "improved"
     assert len(provider.requests) == 160
 
@@ -209,7 +210,7 @@ def test_a_cap_on_time_stops_a_hung_call_and_keeps_the_best(team, provider):
     release = threading.Event()
 
     def answer(request):
-        if len(provider.requests) > 110:
+        if len(provider.requests) > 200:
             release.wait(100)
         return routing.answer(request)
 

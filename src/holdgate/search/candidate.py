@@ -18,6 +18,7 @@ class Result:
     faults: Sequence[str] = ()  # the tools and fields that are wrong in the answer, by the names of their texts
     tools: Sequence[str] = ()  # those that it calls, by the same names
     stratum: Stratum = EVEN
+    output: Values | None = None  # None if the reply could not be used
 
 
 @dataclass(eq=False)
@@ -33,10 +34,19 @@ class Candidate:
     calls: int = 0
     cost: float | None = 0.0
     led_at: int | None = None  # calls spent when it became the best
+    is_detour: bool = False  # made from a rival of the best on purpose, so it is raced as it is
 
     @property
     def biased(self) -> frozenset[int]:
         return self.shown | self.probed
+
+    @property
+    def lineage(self) -> list["Candidate"]:
+        """Itself, its parent, and so on to the start."""
+        found = [self]
+        while parent := found[-1].parent:
+            found.append(parent)
+        return found
 
     @property
     def demos(self) -> dict[str, list[Values]]:

@@ -202,12 +202,16 @@ class Compilation:
             "weights": policy.weights,
             "freedom": policy.freedom,
             "threads": self._routes["task"].endpoint.concurrency,
+            "has_cost_cap": options.max_cost is not None,
             **options.model_dump(include={"optimizer", "command", "max_calls"}),
             "settings": {
                 "train_rows": len(self._train),
                 "max_demos": options.max_demos if self._base.takes_demos else 0,
                 "width": 0 if policy.freedom == "frozen" else min(MAX_WIDTH, reflecting),
+                "is_reflection_small": self._task.reflection_model.is_embedded,
                 "seed": options.seed,
+                # A program's runner takes one batch at a time, so nothing would be gained by sending it two.
+                "concurrency": 1 if self._base.code else self._routes["task"].endpoint.concurrency,
                 "standing_rules": self._task.standing_rules(),
                 "waived_labels": self._task.policy.gate.waive_labels,
                 "pickable": self._banks.pickable,

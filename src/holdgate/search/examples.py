@@ -9,7 +9,7 @@ from holdgate.search.candidate import Result
 from holdgate.search.media import without_media
 from holdgate.search.names import TOOL, prompts_in
 
-_EXCERPT = 4000
+_EXCERPT, _LINE = 4000, 400
 _OTHER_STEPS = 6000  # characters for all the steps of a row but the one in question
 
 
@@ -19,6 +19,11 @@ def example(base: Version, texts: Texts, name: str, inputs: Values, result: Resu
         sections |= _steps(name, result.steps)
     sections |= {"## Generated Outputs": result.reply[:_EXCERPT], "## Feedback": result.feedback[:_EXCERPT]}
     return "## Inputs\n" + "".join(f"{title}\n{text.strip()}\n\n" for title, text in sections.items())
+
+
+def in_a_line(values: Values) -> str:
+    text = as_text(next(iter(values.values())) if len(values) == 1 else values)
+    return shortened(" ".join(without_media(text).split()), _LINE)
 
 
 def shortened(text: str, length: int) -> str:

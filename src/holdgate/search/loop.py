@@ -4,12 +4,14 @@ import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, Protocol
 
 from holdgate.artifact.version import Texts
 from holdgate.project.rules import is_publishable
-from holdgate.search import demos, instructions, picks
+from holdgate.search import demos, drafts, instructions, picks
 from holdgate.search.candidate import Candidate, gain
+from holdgate.search.confirm import CLEAR, CONFIRM_ROWS, LIKELY, PLAUSIBLE, Confirmation
 from holdgate.search.evaluator import Evaluator
 from holdgate.search.optimizers import Optimizer
 from holdgate.search.owner import OutOfBudget
@@ -19,9 +21,9 @@ from holdgate.search.state import SearchState
 Outcome = Literal["converged", "improved", "plateau"]
 
 SOLVED_AFTER = 100  # rows without a failure
-CLEAR, LIKELY = 3.0, 2.0  # standard errors ahead of the start
-CHECK_AFTER = 8  # proposals and a quarter of the budget, after which the search must show that it is climbing
-CONFIRM_ROWS = 96
+CHECK_AFTER = 6  # proposals and a quarter of the budget, after which the search must show that it is climbing
+CALLS_A_SLOT = 10  # sent ahead, so that there is work for as long as a slow reply takes
+ROUNDS = 6  # the budget is never sent in fewer, since what is sent together cannot learn from each other's replies
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Settings:
     waived_labels: Sequence[str] = ()  # that the gate lets a candidate lose
     pickable: Sequence[int] = ()  # the training rows that a bank may hold
     embedding: str = ""  # the pinned model that it picks by
+    concurrency: int = 1  # task calls that may be in flight
+    is_reflection_small: bool = False  # whether that model is known not to follow a long question
 
 
 @dataclass(frozen=True)
@@ -79,12 +83,16 @@ class Search:
         if settings.max_demos:
             self._proposers[demos.MOVE] = demo_proposer
         if settings.width:
-            self._proposers[instructions.MOVE] = instructions.InstructionProposer(
-                state, train, settings.width, settings.standing_rules, rng
+            self._proposers[drafts.MOVE] = instructions.InstructionProposer(
+                state, train, settings.width, settings.standing_rules, rng, is_brief=settings.is_reflection_small
             )
+        self._confirmation = Confirmation(state)
         self._is_climbing = False  # whether the best has been clearly ahead of the start
+        self._is_spent = False
         self._reported = state.start
         self._next_check = CHECK_AFTER
+        slots = settings.concurrency
+        self._window = min(CALLS_A_SLOT * slots, evaluator.affordable // ROUNDS) if slots > 1 else 0
 
     def run(self, optimizer: Optimizer | None = None) -> Summary:
         """An `optimizer` takes the place of this search's own loop, and what it finds is judged in the same way."""
@@ -96,14 +104,15 @@ class Search:
                 self._run_optimizer(optimizer)
             elif not is_solved:
                 self._climb()
-        is_improved = self._confirm() >= LIKELY
-        winner = self.state.best if is_improved else start
+        self._evaluator.schedule.finish()
+        self._reserve_for_scoring()
+        winner = self.state.best if self._is_climbing else self._confirmation.winner()
         self._evaluator.reserve(0)
         with suppress(OutOfBudget):
             self._evaluator.run((candidate, self._unseen) for candidate in (start, winner))
         if is_solved:
             return self._summary("converged", winner)
-        return self._summary("improved" if is_improved else "plateau", winner)
+        return self._summary("plateau" if winner is start else "improved", winner)
 
     def report_if_ahead(self, candidate: Candidate) -> None:
         if candidate is not self._reported and (self._is_climbing or gain(candidate, self.state.start).z >= LIKELY):
@@ -112,20 +121,58 @@ class Search:
 
     def _climb(self) -> None:
         """The default search: each step goes to the move that has lately gained most for its calls."""
-        state = self.state
-        while self._evaluator.left >= self._race.batch_size:
-            moves = [move for move in self._proposers if state.stats[move].is_worth_trying]
-            if not moves:
+        schedule = self._evaluator.schedule
+        while True:
+            schedule.until(lambda: not self._running or bool(self._next_move()))
+            if self._is_chasing_noise():
+                self._is_spent = True
+            if move := self._next_move():
+                self.state.stats[move].running += 1
+                schedule.begin(partial(self._step, move))
+            elif not self._running:
                 return
-            self._proposers[max(moves, key=lambda move: state.stats[move].rate)].step()
+
+    @property
+    def _running(self) -> int:
+        return sum(stats.running for stats in self.state.stats.values())
+
+    def _next_move(self) -> str | None:
+        """None while enough calls are on their way, or the steps that are under way need what is left."""
+        evaluator, stats, running = self._evaluator, self.state.stats, self._running
+        if running and (evaluator.schedule.is_busy or evaluator.schedule.unread >= self._window):
+            return None
+        step_size = max(self._race.batch_size, self._window // 4)
+        if self._is_spent or evaluator.left < step_size * (1 + running):
+            return None
+        moves = [move for move in self._proposers if stats[move].is_worth_trying]
+        # Work is thrown away when the best changes under it, so no move starts beside another that should win.
+        if hopeful := [move for move in self._proposers if stats[move].running and not stats[move].misses]:
+            moves = [move for move in moves if move in hopeful]
+        least = max((stats[move].promise for move in moves), default=0) / 2
+        ready = [move for move in moves if stats[move].has_room and stats[move].promise >= least]
+        return max(ready, key=lambda move: stats[move].promise, default=None)
+
+    def _step(self, move: str) -> None:
+        state = self.state
+        try:
+            state.look_again()
+            self._proposers[move].step()
             if demos.MOVE in self._proposers:
                 self._demos.win_back_a_label()
-            if not self._is_climbing and gain(state.best, state.start).z >= CLEAR:
-                self._is_climbing = True
-                self._reserve_for_scoring()
-            self.report_if_ahead(state.best)
-            if self._is_chasing_noise():
-                return
+        except OutOfBudget:
+            self._is_spent = True
+        state.stats[move].running -= 1
+        state.look_again()
+        if not self._is_climbing and gain(state.best, state.start).z >= CLEAR:
+            self._is_climbing = True
+            self._reserve_for_scoring()
+            if self._window:  # they count for nothing until the end, so they can fill any gap until then
+                self._evaluator.reserve(len(self._unseen))
+                with suppress(OutOfBudget):
+                    self._evaluator.send([(state.start, self._unseen)], patience=10)
+        if self._window and state.best is not state.start:
+            self._race.first_look = self._window * 3 // 10  # gains are smaller from now on, and each look is a wait
+        self.report_if_ahead(state.best)
 
     def _run_optimizer(self, optimizer: Optimizer) -> None:
         state = self.state
@@ -157,10 +204,11 @@ class Search:
         self._reserve_for_scoring(plus=min(CONFIRM_ROWS, self._evaluator.affordable // 8))
 
     def _solves(self, candidate: Candidate) -> bool:
-        rows, step = self._race.fair_rows(candidate)[: min(SOLVED_AFTER, self._evaluator.left)], self._race.batch_size
-        for length in range(0, len(rows), step):
-            self._evaluator.run([(candidate, rows[: length + step])])
-            if any(result.score < 1 for result in candidate.results.values()):
+        step = self._race.batch_size
+        rows = self._race.fair_rows(candidate)[: min(SOLVED_AFTER, self._evaluator.left)]
+        for length in (step // 4, step, 3 * step, SOLVED_AFTER):
+            self._evaluator.run([(candidate, rows[:length])])
+            if any(candidate.results[row].score < 1 for row in rows[:length]):
                 return False
         return bool(rows)
 
@@ -172,40 +220,7 @@ class Search:
         if not is_due or self._is_climbing or state.best is state.start:
             return False
         self._next_check = 2 * proposals
-        ahead = self._confirm()
-        self._reserve_for_confirming()
-        return ahead < 1
-
-    def _confirm(self) -> float:
-        """How many standard errors the best is ahead of the start, once new rows have had their say.
-
-        The best of many candidates looks good on the rows that chose it, even when every score is noise.
-        """
-        best, start = self.state.best, self.state.start
         self._reserve_for_scoring()
-        if best is start:
-            return 0.0
-        if self._is_climbing:
-            return CLEAR
-        fair = self._race.fair_rows(best, start)
-        new = [row for row in fair if row not in best.results][:CONFIRM_ROWS]
-        step = self._race.batch_size
-        with suppress(OutOfBudget):
-            self._evaluator.run([(start, [row for row in fair if row in best.results])])
-            for length in range(step, len(new) + step, step):
-                so_far = gain(best, start, new)
-                if gain(best, start).z >= CLEAR or (so_far.rows >= 2 * step and so_far.z < 0.3):
-                    break
-                self._evaluator.run((candidate, new[:length]) for candidate in (start, best))
-        if _only_mends(best, start, at_least=2 * step):
-            return CLEAR
-        overall, on_new = gain(best, start), gain(best, start, new)
-        return overall.z if overall.z >= CLEAR or on_new.rows < step else min(overall.z, on_new.z + 1)
-
-
-def _only_mends(best: Candidate, start: Candidate, at_least: int) -> bool:
-    """Noise would break some rows too. So a few mended and none broken is a gain, if too rare for a z to show."""
-    both = best.results.keys() & start.results.keys()
-    changes = [best.results[row].score - start.results[row].score for row in both]
-    passed = sum(start.results[row].score == 1 for row in both)
-    return passed >= at_least and min(changes) >= 0 and sum(change > 0 for change in changes) >= 2
+        lead = self._confirmation.lead_of(state.best)
+        self._reserve_for_confirming()
+        return lead < PLAUSIBLE

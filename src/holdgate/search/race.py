@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import NormalDist, covariance, variance
 
-from holdgate.search.candidate import Candidate, Gain, Result, gain, gain_of, shared_rows
+from holdgate.search.candidate import Candidate, Gain, Result, differences, gain, gain_of, shared_rows
 from holdgate.search.evaluator import Evaluator
 from holdgate.search.names import TOOL, tool_of
 from holdgate.search.owner import OutOfBudget
@@ -14,6 +15,7 @@ from holdgate.search.toll import toll
 PRIOR_SPREAD = 0.12  # how far from its expected gain a new candidate usually turns out to be
 REGRET = 0.3  # divided by the root of the budget: the expected loss at which a race is called
 BATCH_SIZE = 16
+PATIENCE = 2  # for the replies of a race, so that the next step goes on meanwhile
 SIZE_EDGE = 1e-6  # too small to outweigh any row, so size decides ties only
 _NORMAL = NormalDist()
 
@@ -26,6 +28,11 @@ class Estimate:
 
     mean: float
     spread: float
+    breaks_rows: bool = True  # whether it does worse on any
+
+    @property
+    def is_sure_gain(self) -> bool:
+        return self.mean > (self.spread if self.breaks_rows else 0)
 
     @property
     def regret(self) -> float:
@@ -41,11 +48,18 @@ class Race:
         self._evaluator, self._rows = evaluator, rows
         self.batch_size = max(2, min(BATCH_SIZE, evaluator.affordable // 8))  # the fewest rows that decide anything
         self._most_rows = max(3 * self.batch_size, evaluator.affordable // 16)
+        self.first_look = self.batch_size  # rows for all the entrants together
         self._tolerance = REGRET / math.sqrt(evaluator.affordable)
 
     def fair_rows(self, *candidates: Candidate) -> list[int]:
         biased = frozenset().union(*(candidate.biased for candidate in candidates))
         return [row for row in self._rows if row not in biased]
+
+    def send_first_look(self, best: Candidate, candidate: Candidate) -> None:
+        """Ahead of a race that is all but sure to be held."""
+        rows = self.fair_rows(candidate, best)[: min(self.first_look, self._most_rows)]
+        with suppress(OutOfBudget):
+            self._evaluator.send([(best, rows), (candidate, rows)], PATIENCE)
 
     def run(self, best: Candidate, priors: Priors) -> dict[Candidate, Estimate]:
         """Successive halving. Gives the candidates that ran, the most promising first."""
@@ -54,15 +68,18 @@ class Race:
         def promise(candidate: Candidate) -> tuple[float, int]:
             return estimates[candidate].mean, -candidate.size
 
-        running, length = list(priors), self.batch_size
+        running = list(priors)
+        length = max(self.batch_size, self.first_look // max(1, len(running)))
         while running:
             rows = {candidate: self.fair_rows(candidate, best)[: self._most_rows] for candidate in running}
             try:
-                self._evaluator.run((each, rows[rival][:length]) for rival in running for each in (best, rival))
+                wanted = [(each, rows[rival][:length]) for rival in running for each in (best, rival)]
+                self._evaluator.run(wanted, PATIENCE)
             except OutOfBudget:
-                if len(running) == 1:
-                    break
-                running.pop()
+                if length > self.batch_size and not estimates:
+                    length = self.batch_size
+                else:
+                    running.pop()
                 continue
             estimates |= {candidate: _estimate(candidate, best, priors[candidate]) for candidate in running}
             running.sort(key=promise, reverse=True)
@@ -72,7 +89,7 @@ class Race:
                 for candidate in running[: math.ceil(len(running) / 2)]
                 if length < len(rows[candidate]) and self._is_undecided(estimates[candidate], top)
             ]
-            length += max(self.batch_size, length // 2)
+            length += max(self.batch_size, self.first_look, length // 2)
         return {candidate: estimates[candidate] for candidate in sorted(estimates, key=promise, reverse=True)}
 
     def _is_undecided(self, estimate: Estimate, top: float) -> bool:
@@ -88,7 +105,7 @@ def _estimate(candidate: Candidate, best: Candidate, prior: float) -> Estimate:
     seen, luck = (by_tools, 0.0) if by_tools else (gain(candidate, best), _luck(best, candidate))
     weight = PRIOR_SPREAD**2 / (PRIOR_SPREAD**2 + seen.error**2)
     mean = weight * (seen.mean + luck) + (1 - weight) * prior + (toll(best.texts) - toll(candidate.texts))
-    return Estimate(mean, math.sqrt(weight) * seen.error)
+    return Estimate(mean, math.sqrt(weight) * seen.error, min(differences(candidate, best), default=0) < 0)
 
 
 def _gain_by_tools(candidate: Candidate, best: Candidate) -> Gain | None:

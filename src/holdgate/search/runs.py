@@ -37,18 +37,15 @@ class Runs:
         self._has_images = any(row.images for row in rows)
         self._trial_rows = min(_TRIAL_ROWS, max_calls // 8)
         self._failures: list[Answered] | None = []  # until some row is answered
-        self._running = asyncio.Lock()  # one run at a time, since its calls are counted here
+        self._running = asyncio.Lock()  # one run of a program at a time, since its calls are counted here
         self._calls = self._allowance = 0
         self._is_stopped = False
         self._cap: BudgetSpentError | None = None
 
     def executor(self, crew: Crew) -> AbstractAsyncContextManager[Executor]:
-        return executor_for(
-            self._base,
-            Means(
-                self._endpoint, self._complete_if_allowed, crew, secret=False, relatives=Relatives(lambda: self._rows)
-            ),
-        )
+        complete = self._complete_if_allowed if self._base.code else self._complete
+        means = Means(self._endpoint, complete, crew, secret=False, relatives=Relatives(lambda: self._rows))
+        return executor_for(self._base, means)
 
     async def run(self, executor: Executor, batches: Sequence[Batch], allowance: int) -> dict[str, Any]:
         """The calls taken and, unless they needed more than the allowance, the rows' results."""
@@ -58,6 +55,8 @@ class Runs:
             jobs = [Job(batch.texts, self._rows[row].to_send()) for batch in batches for row in batch.rows]
         except (ValueError, IndexError) as error:
             raise ScorerError(f"The optimizer sent something it may not: {error}") from None
+        if not self._base.code:  # a row is one call, so batches need no count and can overlap
+            return {"ran": [vars(self._told(each)) for each in await executor.run(jobs)]}
         async with self._running:
             self._calls, self._allowance, self._is_stopped = 0, allowance, False
             answers = await executor.run(jobs)

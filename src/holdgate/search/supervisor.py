@@ -101,7 +101,7 @@ class Supervisor:
             elif self._judge and ask.judge:
                 answer = {"judged": await self._judge.score(ask.judge)}
             else:
-                answer = await self._relay(ask)
+                answer = await self._relay(ask) if ask.requests else {}
         except BudgetSpentError:
             return {}
         return {**answer, "used": self._gateway.budget.used}

@@ -25,7 +25,8 @@ from holdgate.search.owner import OwnerProxy
 def main(channel: Channel, code: Path) -> None:
     job = channel.receive()
     base, written = (load_version(job[name].encode(), name) for name in ("base", "written"))
-    rows, owner = [Row(**row) for row in job["rows"]], OwnerProxy(channel.ask, job["max_calls"])
+    rows = [Row(**row) for row in job["rows"]]
+    owner = OwnerProxy(channel.post, job["max_calls"], has_cost_cap=job["has_cost_cap"])
     metric = assemble(job["metric"], partial(_find, code), stand_in="field_accuracy")
     names = ["score", "metric", *(spec["scorer"] for spec in job["metric"])]
     if (code / "metric.py").exists() and not any(_find(code, name) for name in names):

@@ -13,6 +13,7 @@ from typing import Any
 
 from holdgate.artifact.version import Texts
 from holdgate.errors import HoldgateError, ScorerError
+from holdgate.models.relay import Chosen
 from holdgate.models.reply import completion_of
 from holdgate.search.optimizers import FINALISTS
 from holdgate.search.owner import OutOfBudget
@@ -20,16 +21,6 @@ from holdgate.search.state import SearchState
 
 Json = dict[str, Any]
 _DEFAULT_ROWS = 20
-_PASSED_ON = (
-    "messages",
-    "temperature",
-    "max_tokens",
-    "max_completion_tokens",
-    "stop",
-    "tools",
-    "tool_choice",
-    "response_format",
-)
 
 
 class CommandOptimizer:
@@ -78,7 +69,7 @@ class CommandOptimizer:
     def _chat(self, request: Json) -> Json:
         role = "task" if request.get("model") == "task" else "reflection"
         [(reply, _)] = self._evaluator.owner.complete(
-            role, [{name: request[name] for name in _PASSED_ON if name in request}]
+            role, [{name: request[name] for name in Chosen.model_fields if name in request}]
         )
         return completion_of(reply)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import dspy
+from dspy.utils.exceptions import AdapterParseError
 
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Texts, text_digest
@@ -25,6 +26,7 @@ from holdgate.search.optimizers.dspy_forms import dspy_form, renamed
 from holdgate.search.owner import OutOfBudget
 
 _PRIOR_ROWS = 8  # a mean over few rows is drawn towards the overall mean by this many
+_THINKER = "openai/reflection"
 
 
 class DspyOptimizer:
@@ -45,7 +47,8 @@ class DspyOptimizer:
         """What the optimizer returns and, since the cap may stop it first, the best that it has scored."""
         found = []
         task_lm = running.through(self._base.model, partial(self._send, "task"))
-        with suppress(OutOfBudget), dspy.context(lm=task_lm, adapter=self._form.adapter, max_errors=10**9):
+        adapter = _Forgiving(self._form.adapter)
+        with suppress(OutOfBudget), dspy.context(lm=task_lm, adapter=adapter, max_errors=10**9):
             try:
                 found.append(self._form.texts_of(self._compile(self._examples(train), self._examples(dev)).inner))
             except Exception as error:
@@ -61,7 +64,7 @@ class DspyOptimizer:
 
     def _compile(self, train: list[Any], dev: list[Any]) -> Any:
         rows, demos, seed = self._evaluator.left, self._settings.max_demos, self._settings.seed
-        thinker = running.through("openai/reflection", partial(self._send, "reflection"))
+        thinker = running.through(_THINKER, partial(self._send, "reflection"))
         common = {"metric": self._metric, "num_threads": self._threads}
         # DSPy shows any row as it is, so one with no answer would teach a blank reply.
         labelled = demos if all(row.is_labelled for row in self._evaluator.rows) else 0
@@ -135,6 +138,27 @@ class DspyOptimizer:
 
     def _row_of(self, example: Any) -> int:
         return self._rows[json.dumps({alias: example[alias] for alias in self._alias.values()})]
+
+
+class _Forgiving:
+    """An adapter under which a malformed reflection is an idea that loses, where DSPy would end the whole run."""
+
+    def __init__(self, adapter: Any) -> None:
+        self._adapter = adapter
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._adapter, name)
+
+    def __deepcopy__(self, memo: object) -> "_Forgiving":
+        return self
+
+    def __call__(self, lm: Any, lm_kwargs: Values, signature: Any, demos: list[Any], inputs: Values) -> Any:
+        try:
+            return self._adapter(lm, lm_kwargs, signature, demos, inputs)
+        except (AdapterParseError, ParseError, dspy.LMError):
+            if lm.model != _THINKER:
+                raise
+            return [dict.fromkeys(signature.output_fields, inputs.get("basic_instruction", ""))]
 
 
 class _Marking(dspy.Module):  # type: ignore[misc]
