@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean, stdev
 
-from holdgate.search.candidate import Candidate, gain
+from holdgate.search.candidate import Candidate, gain, shared_rows
 from holdgate.search.names import prompts_in
 from holdgate.search.owner import OutOfBudget
 from holdgate.search.state import SearchState
@@ -43,6 +43,8 @@ class Confirmation:
         best, start = self._state.best, self._start
         with suppress(OutOfBudget):
             in_hand = max(self._state.candidates, key=lambda each: (self._net(each), each is best))
+            if best is start and not shared_rows(in_hand, start):  # the budget ran out before its race
+                best = in_hand
             if not self._changed(best, -1) and self._only_mends(best):  # this costs least, so it goes first
                 return best
             lead = 0.0 if best is start else self.lead_of(best)

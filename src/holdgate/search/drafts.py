@@ -105,7 +105,8 @@ class Drafts:
         if self._stats.builds_ahead:
             state.race.send_first_look(state.best, end)
         priors = screened(state, {end: taught}) if singles else {end: FULL_PRIOR}
-        if singles and taught.mended_by(end) == 1:  # it may have learnt one lesson several times over
+        can_spare = state.evaluator.left > len(taught.rows) + 4 * state.race.batch_size
+        if singles and can_spare and taught.mended_by(end) == 1:  # it may have learnt one lesson several times over
             priors |= screened(state, {min(singles, key=lambda each: each.size): taught})
         estimates = self._settle(priors, RIVALS)
         first = next(iter(estimates.values()), None)

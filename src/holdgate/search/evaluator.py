@@ -131,7 +131,9 @@ class Evaluator:
 
     def _result(self, row: Row, run: RowRun, score: Score) -> Result:
         if not self._names_faults or run.output is None:
-            return Result(score.value, run.text, score.feedback, run.steps, stratum=self.strata.of(row), output=run.output)
+            return Result(
+                score.value, run.text, score.feedback, run.steps, stratum=self.strata.of(row), output=run.output
+            )
         outputs = self.base.outputs
         wrong = faults(outputs, row.expected, run.output) if score.value < 1 else []
         calls = [call for name, output in outputs.items() if output.type == "calls" for call in run.output[name] or ()]
