@@ -37,7 +37,7 @@ turns = count(1)
 
 def step(self):
     names = list(self._state.base.texts)
-    self._rewrite_prompt(names[-next(turns) % len(names)])
+    self._drafts.step(names[-next(turns) % len(names)])
     self._state.stats["instructions"].has_untried = True  # so that every text gets its turn, budget allowing
 
 InstructionProposer.step = step
