@@ -21,9 +21,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
+import yaml
 from aiohttp import web
 from overhead import rows
 from tables import table
+from worlds import FIRST_PROMPT, WORLDS
 
 MEDIAN = 0.05  # seconds
 GAINS = {"gate, a tie": 0.0, "gate, +15 points": 0.15}
@@ -116,7 +118,24 @@ def grading(python, job, concurrency, seed):
         yield provider, lambda: team.run(*words)
 
 
+@contextmanager
+def compiling(python, job, concurrency, seed):
+    """The default search with 1,000 calls, on one of the simulated tasks of worlds.py."""
+    world = WORLDS[job.split(", ")[1]](seed)
+    provider = Provider(world.reply, seed)
+    with listening(provider) as address, tempfile.TemporaryDirectory() as root:
+        team = Team(python, root, address, concurrency)
+        (team.root / "prompt.txt").write_text(FIRST_PROMPT)
+        fields = ["--inputs", "text", "--outputs", "answer", "--prompt", "prompt.txt"]
+        team.run("add", "task", "--data", team.file("data.jsonl", world.rows(500)), *fields)
+        policy = yaml.safe_load((team.root / "holdgate.yaml").read_text()) | {"mlflow": "off"}
+        policy["tasks"]["task"] |= {"outputs": {"answer": {"type": "text"}}, "compile": {"max_demos": 0, "seed": seed}}
+        (team.root / "holdgate.yaml").write_text(json.dumps(policy))
+        yield provider, lambda: team.run("compile", "task")
+
+
 JOBS = dict.fromkeys([*GAINS, "watch", "eval"], grading)
+JOBS |= dict.fromkeys(["compile, additive", "compile, interfering", "compile, thresholds"], compiling)
 
 
 def measure(python, job, concurrency, sigma, seeds):
