@@ -11,7 +11,7 @@ permissions: {}
 
 jobs:
   comment:
-    if: github.event.workflow_run.event == 'pull_request' && github.event.workflow_run.conclusion != 'cancelled'
+    if: github.event.workflow_run.event == 'pull_request'
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
@@ -30,7 +30,11 @@ jobs:
           enable-cache: false
           python-version: "3.12"
       - id: install
-        run: uv pip install --requirements .github/holdgate-requirements.txt
+        run: |
+          uv pip install --requirements .github/holdgate-requirements.txt
+          command -v holdgate || { echo "::error::Put holdgate's git address in .github/holdgate-requirements.txt"; exit 1; }
+          needed=$(holdgate ci requirements) # with any extra that the project has come to need
+          uv pip install --requirements - <<< "$needed"
       - run: holdgate ci comment
         env:
           GITHUB_TOKEN: ${{ github.token }}

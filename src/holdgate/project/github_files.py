@@ -1,19 +1,62 @@
 """What `init` writes for GitHub, which reads it only at the repository's root, wherever the project lies."""
 
-import json
 import re
 import shlex
-from importlib.metadata import distribution
+from dataclasses import asdict, dataclass
 from importlib.resources import files as package_files
 from pathlib import Path
+from typing import Self
+
+from pydantic import TypeAdapter, ValidationError
 
 from holdgate import files
 from holdgate.errors import InputError, UnavailableError
+from holdgate.project import requirements
+from holdgate.project.policy import Policy
 from holdgate.store.git import git
 
-REQUIREMENTS = ".github/holdgate-requirements.txt"
+WORKFLOWS, GIVEN = ".github/workflows", ".github/holdgate-given.json"
 OWNERS_FILES = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS")  # GitHub reads only the first that it finds
 _TEMPLATES = package_files("holdgate") / "templates" / "github"
+
+
+@dataclass(frozen=True)
+class Given:
+    """The workflows as holdgate wrote them. It is kept beside them, so that `ci update` can tell people's edits."""
+
+    folder: str
+    extras: list[str]  # in the requirements file
+    workflows: dict[str, str]
+
+    @classmethod
+    def today(cls, project: Path, extras: set[str]) -> Self:
+        return cls._of("workflows", project, extras)
+
+    @classmethod
+    def at_first(cls, project: Path) -> Self:
+        """By the first release, which kept no record."""
+        return cls._of("first-release", project, {"all"})
+
+    @classmethod
+    def _of(cls, templates: str, project: Path, extras: set[str]) -> Self:
+        folder = _prefix(project, repository_of(project))
+        texts = {each.name: run_in(folder, each.read_text("utf-8")) for each in (_TEMPLATES / templates).iterdir()}
+        return cls(folder, sorted(extras), dict(sorted(texts.items())))
+
+    @classmethod
+    def read(cls, repository: Path) -> Self | None:
+        if not (path := repository / GIVEN).exists():
+            return None
+        try:
+            return TypeAdapter(cls).validate_json(files.read_text(path))
+        except ValidationError:
+            raise InputError(
+                f"{path}: not the record of the workflows that holdgate wrote. Restore it from git."
+            ) from None
+
+    @property
+    def text(self) -> str:
+        return files.json_bytes(asdict(self)).decode()
 
 
 def repository_of(project: Path) -> Path:
@@ -32,24 +75,23 @@ def owners_file(repository: Path) -> str:
     return next((name for name in OWNERS_FILES if (repository / name).is_file()), OWNERS_FILES[0])
 
 
-def contents_for(project: Path) -> dict[Path, bytes]:
+def contents_for(project: Path, policy: Policy) -> dict[Path, bytes]:
     """The files that are missing, and the owners' file with holdgate's rules."""
     repository = repository_of(project)
-    folder = _prefix(project, repository)
-    texts = {
-        f".github/workflows/{each.name}": _run_in(folder, each.read_text("utf-8"))
-        for each in (_TEMPLATES / "workflows").iterdir()
-    }
-    texts[REQUIREMENTS] = _requirement()
+    given = Given.today(project, requirements.extras_of(policy))
+    texts = {f"{WORKFLOWS}/{name}": text for name, text in given.workflows.items()}
+    if not any((repository / name).exists() for name in texts):
+        texts[GIVEN] = given.text
+    texts[requirements.FILE] = requirements.for_new_project(policy)
     missing = {repository / name: text.encode() for name, text in texts.items() if not (repository / name).exists()}
-    return missing | _with_owners(repository, folder)
+    return missing | _with_owners(repository, given.folder)
 
 
 def has_workflows(project: Path) -> bool:
     """Whether the gate's workflow lies where GitHub reads it, and runs this project."""
     repository = repository_of(project)
     workflow = repository / ".github/workflows/holdgate-gate.yml"
-    command = _run_in(_prefix(project, repository), "run: holdgate ci gate")
+    command = run_in(_prefix(project, repository), "run: holdgate ci gate")
     return workflow.exists() and command in files.read_text(workflow)
 
 
@@ -61,10 +103,10 @@ def _prefix(project: Path, repository: Path) -> str:
     return folder
 
 
-def _run_in(folder: str, workflow: str) -> str:
+def run_in(folder: str, workflow: str) -> str:
     if not folder:
         return workflow
-    workflow = workflow.replace("run: holdgate ", f"run: cd {shlex.quote(f'./{folder}')} && holdgate ")
+    workflow = re.sub(r"(run: |\$\()holdgate ", rf"\1cd {shlex.quote(f'./{folder}')} && holdgate ", workflow)
     return workflow.replace("path: holdgate-out", f"path: ./{folder}holdgate-out")
 
 
@@ -82,12 +124,3 @@ def _with_owners(repository: Path, folder: str) -> dict[Path, bytes]:
     # The last rule that matches wins, so a live placeholder would take these files from their present owners.
     offered = re.sub(r"(?m)^/", "# /", rules).replace("of @OWNERS.", "of @OWNERS, and uncomment the rules.")
     return {path: theirs + b"\n" + offered.encode()}
-
-
-def _requirement() -> str:
-    """This very commit if holdgate was installed from git. Never the bare name: it is not on a package index."""
-    origin = json.loads(distribution("holdgate").read_text("direct_url.json") or "{}")
-    heading = "# What the workflows install. Add what your grader, metric and programs import.\n"
-    if "vcs_info" in origin and origin["url"].startswith(("https://", "ssh://")):
-        return f"{heading}holdgate[all] @ git+{origin['url']}@{origin['vcs_info']['commit_id']}\n"
-    return f"{heading}# Fill this in and uncomment it:\n# holdgate[all] @ git+https://HOST/PATH/holdgate@COMMIT\n"

@@ -13,9 +13,9 @@ from holdgate.artifact.version import Version
 from holdgate.errors import ConflictError, InputError, IntegrityError
 from holdgate.store.backends import Store
 from holdgate.store.envelope import seal
-from holdgate.store.events import KINDS, Event, Naming, Publication, Serving, event_of
+from holdgate.store.events import KINDS, Attempt, Event, Merge, Naming, Promotion, Publication, Serving, event_of
 from holdgate.store.folder import Folder
-from holdgate.store.log import FORMAT, SERVING, TASK_NAME, Log, entry_file, version_file
+from holdgate.store.log import FORMAT, SERVING, TASK_NAME, Log, OtherHistoryError, entry_file, version_file
 from holdgate.store.signer import Signer, trusted_signer
 from holdgate.store.state import after, fold
 from holdgate.store.trust import Trust
@@ -23,6 +23,18 @@ from holdgate.store.trust import Trust
 _WRITE_TRIES, _RECENT = 20, 20
 Outcome = TypeVar("Outcome")
 Kind = TypeVar("Kind", bound=Event)
+
+
+def bookmark_of(store: Store, trust: Trust, folder: Path) -> Path:
+    address = "" if isinstance(store, Folder) else str(store)  # a folder moves with its project
+    return folder / f"last-entry-{files.digest_of([trust.project, address])[:12]}"
+
+
+def _forked(task: str, what_git_did: str) -> IntegrityError:
+    return IntegrityError(
+        f"Two clones both wrote to the log of {task}, and git has {what_git_did}. "
+        f"Run `holdgate merge {task}`, which keeps the attempts of both."
+    )
 
 
 class Recent:
@@ -35,13 +47,16 @@ class Recent:
     def reload(self) -> None:
         self.store.refresh()
         self.log = Log(self.store, self.task, Trust.read(self._trust_file))
-        self._read()
+        try:
+            self._read()
+        except IntegrityError as error:
+            raise self._explained(error) from None
         if self._bookmark.exists():
             position, _, digest = files.read_text(self._bookmark).partition(" ")
-            if not (position.isdecimal() and self.log.holds(int(position), digest)):
+            if not ((position.isdecimal() and self.log.holds(int(position), digest)) or self.log.has_merged(digest)):
                 raise IntegrityError(
                     f"The log of {self.task} no longer holds entry {position}, which was written from here. "
-                    f"Restore {self.store}/{self.task} or, if that was meant, delete {self._bookmark}."
+                    f"{self._if_forked}Restore {self.store}/{self.task} or, if that was meant, delete {self._bookmark}."
                 )
 
     def last(self, shape: type[Kind], before: int | None = None) -> Kind | None:
@@ -60,8 +75,22 @@ class Recent:
 
     @property
     def _bookmark(self) -> Path:
-        store = "" if isinstance(self.store, Folder) else str(self.store)  # a folder moves with its project
-        return self._bookmarks / f"last-entry-{files.digest_of([self.log.trust.project, store])[:12]}"
+        return bookmark_of(self.store, self.log.trust, self._bookmarks)
+
+    @property
+    def _if_forked(self) -> str:
+        advice = f"If git has joined two clones that both wrote to it, run `holdgate merge {self.task}`. If not: "
+        return advice if isinstance(self.store, Folder) else ""
+
+    def _explained(self, error: IntegrityError) -> IntegrityError:
+        """To restore one side of a fork, as a damaged log would be, would forget the other side's attempts."""
+        from holdgate.store.branches import has_conflicts
+
+        if isinstance(self.store, Folder) and has_conflicts(self.store.root / self.task):
+            return _forked(self.task, "left its conflict markers in it")
+        if isinstance(error, OtherHistoryError):
+            return IntegrityError(f"{error.where} belongs to another history. {self._if_forked}{error.advice}")
+        return error
 
 
 class History(Recent):
@@ -81,6 +110,20 @@ class History(Recent):
         if self.state.served is None:
             raise InputError(f"Nothing is served for {self.task} yet. Run `holdgate baseline {self.task}`.")
         return self.state.served
+
+    @property
+    def merged(self) -> set[str]:
+        """The digests of other branches' entries that this log has taken in."""
+        return {digest for each in self.all(Merge) for digest in each.entries}
+
+    def refuse_lost_branch(self) -> None:
+        """Picking one side of git's conflict can leave a sound log, which lacks the other side's attempts."""
+        from holdgate.store.branches import overwritten
+
+        if isinstance(self.store, Folder):
+            known = {entry.digest for entry in self.entries} | self.merged
+            if overwritten(self.store.root / self.task, self.log.trust) - known:
+                raise _forked(self.task, "kept the entries of only one")
 
     def numbered(self, number: int) -> Publication:
         if not 1 <= number <= len(self.state.versions):
@@ -112,6 +155,8 @@ class History(Recent):
     def append(self, event: Kind, version: Version | None = None) -> Kind:
         """Write the next entry, after the version that it names. Raises ConflictError if the log has grown."""
         signer, position = self.signer_for(type(event)), len(self.entries) + 1
+        if isinstance(event, Attempt | Promotion):
+            self.refuse_lost_branch()
         if version:
             self.store.create(version_file(self.task, version.digest), version.data)
             self.log.version(version.digest)  # a file already under that name must be the same bytes

@@ -1,4 +1,4 @@
-# The held-out gate, when a maintainer comments `/holdgate gate` on a pull request.
+# The held-out gate, when a maintainer comments `/holdgate gate` (or `/holdgate gate --traffic`) on a pull request.
 name: holdgate gate
 
 # This runs the default branch's code, policy, grader and data. The candidate is data, and a DSPy program's
@@ -32,7 +32,13 @@ jobs:
           enable-cache: false
           python-version: "3.12"
       - id: install
-        run: uv pip install --requirements .github/holdgate-requirements.txt
+        env:
+          MLFLOW_TRACKING_URI: ${{ vars.MLFLOW_TRACKING_URI }}
+        run: |
+          uv pip install --requirements .github/holdgate-requirements.txt
+          command -v holdgate || { echo "::error::Put holdgate's git address in .github/holdgate-requirements.txt"; exit 1; }
+          needed=$(holdgate ci requirements) # with any extra that the project has come to need
+          uv pip install --requirements - <<< "$needed"
       - run: holdgate ci gate
         env:
           GITHUB_TOKEN: ${{ github.token }}

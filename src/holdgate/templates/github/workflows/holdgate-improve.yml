@@ -30,7 +30,13 @@ jobs:
           enable-cache: false
           python-version: "3.12"
       - id: install
-        run: uv pip install --requirements .github/holdgate-requirements.txt
+        env:
+          MLFLOW_TRACKING_URI: ${{ vars.MLFLOW_TRACKING_URI }}
+        run: |
+          uv pip install --requirements .github/holdgate-requirements.txt
+          command -v holdgate || { echo "::error::Put holdgate's git address in .github/holdgate-requirements.txt"; exit 1; }
+          needed=$(holdgate ci requirements) # with any extra that the project has come to need
+          uv pip install --requirements - <<< "$needed"
       - run: holdgate ci improve
         env:
           GITHUB_TOKEN: ${{ github.token }}
