@@ -3,17 +3,19 @@
 import copy
 import shutil
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 from support import routing
 from support.team import TASK
 
-from holdgate import Project
+from holdgate import Project, clock
 from holdgate.client.follower import Follower
 from holdgate.errors import UnavailableError
 from holdgate.store.events import Attempt, Decision
 from holdgate.store.folder import Folder
 from holdgate.store.git import git
+from holdgate.store.history import History
 from holdgate.store.trust import Trust
 
 GOOD, BETTER = routing.prompt_knowing(6), routing.FULL_PROMPT
@@ -127,6 +129,20 @@ def test_a_rollback_and_a_hold_on_the_later_branch_still_stand(team):
     assert [use for _, use in numbers(team)] == [1, 2, 3]
 
 
+def test_what_an_older_release_published_after_a_side_was_picked_stays(team, monkeypatch):
+    other = clone(team)
+    hold(other, "Other words.")
+    hold(team, "Yet other words.")
+    pull(team, other, "--no-rebase", "-Xours")
+    later = clock.now() + timedelta(days=1)
+    with monkeypatch.context() as older:
+        older.setattr(History, "refuse_lost_branch", lambda _: None)
+        older.setattr(clock, "now", lambda: later)
+        team.ship(BETTER)
+    [merged] = team("merge")["tasks"]
+    assert (merged["served"], merged["attempts"], merged["withdrawn"]) == (2, 1, [])
+
+
 def test_a_damaged_entry_is_not_merged_away(team):
     (team.root / "artifacts" / TASK / "log/000002.json").write_text("{}")
-    assert "is damaged" in team.refusal("merge")
+    assert "changed after it was signed" in team.refusal("merge")

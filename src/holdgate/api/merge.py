@@ -8,6 +8,7 @@ stricter level.
 
 import tempfile
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import reduce
 from itertools import pairwise
 from pathlib import Path
@@ -16,7 +17,7 @@ from holdgate import files
 from holdgate.errors import InputError, IntegrityError
 from holdgate.project.layout import TaskConfig
 from holdgate.results.upkeep import TaskMerged, Withdrawn
-from holdgate.store.branches import KEPT, Branch, branches_in
+from holdgate.store.branches import KEPT, Branch, branches_in, last_overwritten_at
 from holdgate.store.events import (
     Attempt,
     Decision,
@@ -34,6 +35,8 @@ from holdgate.store.folder import Folder
 from holdgate.store.history import History, bookmark_of
 from holdgate.store.log import entry_file, version_file
 from holdgate.store.trust import Trust
+
+_CLOCK_ERROR = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def merge(task: TaskConfig) -> TaskMerged:
         lines = [line for line in lines if next(reversed(line.entries)) not in merged]
         if not lines:
             return TaskMerged(task.name)
-        kept = reduce(_first_to_try, lines)
+        kept = _long_in_use(lines, folder) or reduce(_first_to_try, lines)
         before = len(kept.history.all(Attempt))
         withdrawn = [each for line in lines if line is not kept for each in _take_in(line, kept.history, folder)]
         _install(kept.history, [line.entries for line in lines], folder)
@@ -74,6 +77,22 @@ def _staged(task: TaskConfig, entries: Branch, scratch: Path) -> _Line:
         (path := scratch / "store" / entry_file(task.name, position)).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
     return _Line(entries, History(Folder(scratch / "store"), task.name, task.project.trust_file, scratch))
+
+
+def _long_in_use(lines: list[_Line], folder: Path) -> _Line | None:
+    """The first release let people pick a side and go on gating. What they have built on it since must stay."""
+    if not (picked := last_overwritten_at(folder)):
+        return None
+    on_disk = {files.digest(files.read_bytes(path)) for path in folder.glob("log/*.json")}
+    for line in lines:
+        times = (datetime.fromisoformat(each.at) for each in line.history.all(Attempt))
+        if (
+            line.entries.keys() == on_disk
+            and not line.history.merged
+            and any(at > picked + _CLOCK_ERROR for at in times)
+        ):
+            return line
+    return None
 
 
 def _first_to_try(one: _Line, other: _Line) -> _Line:

@@ -19,7 +19,7 @@ def _merged(result: TaskMerged) -> list[str]:
         return [f"{result.task}: the log has no other branch."]
     lines = [
         f"{result.task}: merged {result.branches} branches, and version {result.served} is served.",
-        f"  Attempts added from the branch that began later: {result.attempts}.",
+        f"  Attempts added from the other: {result.attempts}.",
     ]
     for each in result.withdrawn:
         again = f"holdgate gate {result.task} --candidate {shlex.quote(str(each.candidate))}"

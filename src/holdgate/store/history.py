@@ -120,9 +120,9 @@ class History(Recent):
         """Picking one side of git's conflict can leave a sound log, which lacks the other side's attempts."""
         from holdgate.store.branches import overwritten
 
-        if isinstance(self.store, Folder):
+        if isinstance(self.store, Folder) and self.entries:
             known = {entry.digest for entry in self.entries} | self.merged
-            if overwritten(self.store.root / self.task, self.log.trust) - known:
+            if overwritten(self.store.root / self.task, self.log.trust, self.entries[0].at) - known:
                 raise _forked(self.task, "kept the entries of only one")
 
     def numbered(self, number: int) -> Publication:
