@@ -62,6 +62,7 @@ class GitHub(ThreadingHTTPServer):
         return self.preview(pull, fork=fork)
 
     def preview(self, pull, *, fork=False):
+        pull["head"]["repo"] = {"full_name": "someone/app" if fork else "team/app"}
         self.run("preview", {"pull_request": pull}, ref=pull["head"]["ref"], has_secrets=not fork)
         self.run("comment", {"workflow_run": {"head_sha": pull["head"]["sha"]}})
         return pull

@@ -24,6 +24,7 @@ from holdgate.project.layout import ProjectConfig, TaskConfig
 from holdgate.project.policy import ModelPolicy
 from holdgate.results.setup import Check, Diagnosis
 from holdgate.sandbox.process import launch
+from holdgate.sandbox.reach import GAPS, confinement
 from holdgate.store.signer import trusted_signer
 from holdgate.store.trust import Trust
 
@@ -62,7 +63,8 @@ def _sandbox(project: ProjectConfig) -> str:
             pass
 
     wait_for(start())
-    return "confines" if project.policy.sandbox == "on" else "switched off in holdgate.yaml"
+    partly = f"confines files and connections, but on this system {GAPS}. Gate on Linux what you do not trust"
+    return {"on": "confines", "off": "switched off in holdgate.yaml"}.get(confinement(project.policy.sandbox), partly)
 
 
 def _key(project: ProjectConfig) -> str:

@@ -16,6 +16,7 @@ from holdgate.results.changes import RanMany
 from holdgate.results.inspection import Log, Snapshot, Status, Verified
 from holdgate.results.live import Audit, CycledMany
 from holdgate.results.setup import Diagnosis, Initialised, Keys, Removed
+from holdgate.results.upkeep import Merged
 from holdgate.store.trust import ROLES
 
 if TYPE_CHECKING:
@@ -144,6 +145,12 @@ class Project:
         from holdgate.api.verify import verify
 
         return Verified(True, [verify(each) for each in self.config.tasks(task)])
+
+    def merge(self, task: str | None = None) -> Merged:
+        """Make one log of what two clones wrote to a folder store, keeping the attempts of both."""
+        from holdgate.api.merge import merge
+
+        return Merged([merge(each) for each in self.config.tasks(task)])
 
     def doctor(self, task: str | None = None) -> Diagnosis:
         """Try the sandbox, each model, the key, the store, the lock and the grader."""

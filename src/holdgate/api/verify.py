@@ -9,6 +9,7 @@ from holdgate.store.events import Attempt, Decision, Promotion, Publication, Ser
 
 def verify(task: TaskConfig) -> TaskVerified:
     history, control = task.history(), None
+    history.refuse_lost_branch()
     passes: dict[int, tuple[str, str | None]] = {}
     for event in history.events:
         if isinstance(event, Decision) and event.verdict.passed:

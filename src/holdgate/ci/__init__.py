@@ -8,6 +8,7 @@ from holdgate.ci.changes import Change
 from holdgate.ci.preview import preview
 from holdgate.ci.setup import setup
 from holdgate.ci.steps import Steps
+from holdgate.ci.update import needed, update
 from holdgate.results.base import Result
 from holdgate.results.ci import Protected
 
@@ -17,6 +18,11 @@ def step(project: Project, name: str, base: str = "", out: Path = Path(), backup
         case "setup":
             with files.locked(project.root):
                 return setup(project.config, backup)
+        case "update":
+            with files.locked(project.root):
+                return update(project.config)
+        case "requirements":
+            return needed(project.config)
         case "protect":
             Change(project.config, base).refuse_mixing()
             return Protected()

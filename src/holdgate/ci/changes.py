@@ -23,6 +23,7 @@ class Change:
     project: ProjectConfig
     base: str
     head: str = "HEAD"
+    is_direct: bool = False  # whether it is measured from `base` itself, and not from where the two parted
 
     @cached_property
     def paths(self) -> list[str]:
@@ -33,7 +34,8 @@ class Change:
         """Without rename detection, so that moving a file away counts as touching it."""
         if self.base.startswith("-"):
             raise InputError(f"{self.base!r} is not a commit.")
-        names = git(self.project.root, "diff", "--name-only", "--no-renames", scope, "-z", f"{self.base}...{self.head}")
+        span = f"{self.base}{'..' if self.is_direct else '...'}{self.head}"
+        names = git(self.project.root, "diff", "--name-only", "--no-renames", scope, "-z", span)
         return names.decode(errors="replace").split("\0")[:-1]
 
     def file(self, name: str, commit: str) -> Document | None:

@@ -35,6 +35,11 @@ def event() -> Json:
     return dict(json.loads(files.read_text(Path(variable("GITHUB_EVENT_PATH")))))
 
 
+def is_from_a_fork() -> bool:
+    head = event().get("pull_request", {}).get("head", {}) if os.environ.get("GITHUB_EVENT_PATH") else {}
+    return "repo" in head and (head["repo"] or {}).get("full_name") != variable("GITHUB_REPOSITORY")
+
+
 def add_to_job_summary(markdown: str) -> None:
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(path).open("a", encoding="utf-8") as summary:

@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 
 from holdgate import files
+from holdgate.ci.update import refresh_extras
 from holdgate.errors import InputError, IntegrityError, UnavailableError
 from holdgate.heldout import sealing
 from holdgate.heldout.cases import HeldOut
 from holdgate.heldout.private import read_private, write_private
-from holdgate.project.github_files import REQUIREMENTS, has_workflows, owners_file, repository_of
+from holdgate.project import requirements
+from holdgate.project.github_files import has_workflows, owners_file, repository_of
 from holdgate.project.layout import ProjectConfig, retired_in
 from holdgate.project.strict_yaml import Document
 from holdgate.results.ci import SetUp
@@ -63,6 +65,7 @@ def setup(project: ProjectConfig, backup: Path) -> SetUp:
         heldout.save(public)
     for path, data in retired.items():
         write_private(path, data, public)
+    refresh_extras(project)
     unfinished.unlink()
     return SetUp(address, backup, list(secrets), _to_do(project, backup, address, old_keys))
 
@@ -92,20 +95,25 @@ def _move_store(project: ProjectConfig) -> str:
 
 def _to_do(project: ProjectConfig, backup: Path, address: str, old_keys: list[str]) -> list[str]:
     repository = repository_of(project.root)
+    listed = repository / requirements.FILE
+    is_installed = listed.exists() and requirements.names_holdgate(files.read_text(listed))
     steps = [
         f"Put {backup} in your password manager. It is the only copy of the key to the held-out rows.",
         "On GitHub, make an environment named holdgate, limited to the default branch. A private repository needs a "
         "paid plan for that.",
         f"Give it the three secrets: gh secret set --env holdgate --env-file {backup}",
         "Add your model provider's key as a repository secret, such as OPENAI_API_KEY.",
-        f"Protect the branch {DEFAULT_BRANCH} from force pushes and deletion.",
-        f"On the default branch, require the status `holdgate` and a review by those in {owners_file(repository)}.",
         "Allow GitHub Actions to create pull requests, for the scheduled compile.",
-        f"Check that {REQUIREMENTS} installs holdgate, then commit and push these changes.",
+        *([] if is_installed else [f"Put holdgate's git address in {requirements.FILE}. Every job fails without it."]),
+        f"Put your team in place of @OWNERS in {owners_file(repository)}.",
+        "Commit these changes, and push them to the default branch.",
+        f"Protect the branch {DEFAULT_BRANCH} from force pushes and deletion.",
+        "Only now, since no status can arrive until the workflows are there: on the default branch, require the "
+        "status `holdgate` and a review by the code owners.",
         f"Point apps at the store {address}, with the remote's URL for `origin`. artifacts/ is no longer written.",
     ]
     if not has_workflows(project.root):
-        steps.append(f"No workflow in {repository}/.github/workflows gates this project. docs/ci.md says what to do.")
+        steps.insert(1, f"No workflow in {repository}/.github/workflows gates this project. Run `holdgate ci update`.")
     steps += [f"Once CI runs on the new secrets: holdgate keys revoke {key}" for key in old_keys]
     try:
         if git(project.root, "log", "--all", "--format=%h", "-1", "--", "evals/heldout/*/cases.jsonl"):

@@ -13,14 +13,15 @@ from holdgate.ci import github
 from holdgate.ci.changes import Change
 from holdgate.ci.github import GitHub, Json
 from holdgate.ci.preview import CANDIDATE, SUMMARY
-from holdgate.ci.wording import ASK, ASK_ON_TRAFFIC, section
+from holdgate.ci.proposals import passed_for
+from holdgate.ci.wording import ASK, ASK_ON_TRAFFIC, UNFINISHED, section
 from holdgate.errors import HoldgateError, InputError, NotPassedError
 from holdgate.execute.kinds import kind_of
 from holdgate.execute.written import as_proposed, load_candidate
 from holdgate.heldout.cases import HeldOut
 from holdgate.project.layout import PROMPT_FILE, TaskConfig
 from holdgate.project.prompt import write_text_of
-from holdgate.publish.passes import propose, proposed
+from holdgate.publish.passes import propose, still_passes
 from holdgate.publish.publisher import PAUSED
 from holdgate.report import markdown
 from holdgate.report.summary import facts_of, in_one_line, read_result
@@ -40,15 +41,19 @@ class Steps:
 
     def comment(self) -> Told:
         """After a preview. Its figures come from the pull request's own job; the diff is made here."""
-        commit = self._event["workflow_run"]["head_sha"]
+        commit, ending = (self._event["workflow_run"].get(key) for key in ("head_sha", "conclusion"))
         pull = next((each for each in self._github.open_pulls() if each["head"]["sha"] == commit), None)
         if pull is None:
             return Told("success", "No open pull request ends at this commit any more.")
         with self._telling_errors(pull):
             change, handed_on = self._checked_change(pull), self._github.handed_on(commit)
+            touched = [task for task in self._project.tasks() if change.of(task)]
+            if ending in ("cancelled", "timed_out") and not all(passed_for(change, task) for task in touched):
+                raise InputError(UNFINISHED)
             candidates = list(self._candidates(change, handed_on))
-            if candidates and all(proposed(task.history(), commit) for task, _ in candidates):
-                return Told("success", "This commit has passed the held-out gate already.")
+            if candidates and self._have_passed(change, candidates):
+                self._github.set_status(pull, "success", "Passed the held-out gate already")
+                return Told("success", "This change has passed the held-out gate already.")
             results = [self._previewed(task, candidate, handed_on) for task, candidate in candidates]
         if not results:
             self._github.set_status(pull, "success", "No prompt changes")
@@ -71,6 +76,22 @@ class Steps:
             if not results:
                 raise InputError("This pull request has no candidate to judge.")
         return self._tell_verdicts(pull, results)
+
+    def queue(self) -> Told:
+        """A merge queue tests a commit of its own, which needs the status too. Nothing is graded for it."""
+        group = self._event["merge_group"]
+        if not (named := re.search(r"/pr-(\d+)-[0-9a-f]+$", group["head_ref"])):
+            raise InputError(f"Expected the queue's branch to name a pull request, and found {group['head_ref']}.")
+        try:
+            change = self._checked_change(self._github.pull(int(named[1])))
+            candidates = list(self._candidates(change, self._github.handed_on(change.head)))
+            told = Told("success", "Every changed prompt has passed the held-out gate")
+            if not self._have_passed(change, candidates):
+                told = Told("failure", f"A prompt has no pass against what is served now. Comment {ASK}")
+        except HoldgateError as error:
+            told = Told("failure", str(error))
+        self._github.set_status({"head": {"sha": group["head_sha"]}}, told.state, told.text)
+        return told
 
     def publish(self) -> Told:
         """Publish what passed for the pull requests that this push merged, without grading again."""
@@ -117,7 +138,8 @@ class Steps:
         return comment["body"].strip() in (ASK, ASK_ON_TRAFFIC) and self._github.may_write(comment["user"]["login"])
 
     def _publish(self, pull: Json) -> list[Told]:
-        candidates = {task.name: proposed(task.history(), pull["head"]["sha"]) for task in self._project.tasks()}
+        change = self._change(pull)
+        candidates = {task.name: passed_for(change, task) for task in self._project.tasks()}
         told = [self._promote(name, candidate) for name, candidate in candidates.items() if candidate]
         if text := "\n\n".join(each.text for each in told):
             self._github.comment(pull, text, keep=True)
@@ -156,20 +178,25 @@ class Steps:
                 "The store is a folder, so this job would forget the attempt. Run `holdgate ci setup` first."
             )
 
+    def _have_passed(self, change: Change, candidates: list[tuple[TaskConfig, Version]]) -> bool:
+        return all(passed_for(change, task) and still_passes(task, task.history(), each) for task, each in candidates)
+
     def _checked_change(self, pull: Json) -> Change:
+        (change := self._change(pull)).refuse_mixing()
+        return change
+
+    def _change(self, pull: Json) -> Change:
         base, head = pull["base"]["sha"], pull["head"]["sha"]
         git(self._project.root, "fetch", "--quiet", "--no-tags", "origin", f"refs/pull/{int(pull['number'])}/head")
         if not re.fullmatch(r"[0-9a-f]{40,64}", head):
             raise InputError("The pull request's head is not a commit.")
-        change = Change(self._project, base, head)
-        change.refuse_mixing()
-        return change
+        return Change(self._project, base, head)
 
     def _candidates(self, change: Change, handed_on: dict[str, bytes]) -> Iterator[tuple[TaskConfig, Version]]:
         for task in self._project.tasks():
             data, history = handed_on.get(CANDIDATE.format(task.name)), task.history()
-            # What has passed for this commit comes first: a later preview's bytes would cost another attempt.
-            candidate = proposed(history, change.head)
+            # What has passed for this change comes first: a later preview's bytes would cost another attempt.
+            candidate = passed_for(change, task)
             if data and not candidate:
                 candidate = load_draft(data, "The preview's candidate")
             if candidate and history.state.served:

@@ -4,6 +4,10 @@ from holdgate.report import markdown
 from holdgate.results.changes import Gated
 
 ASK, ASK_ON_TRAFFIC = "/holdgate gate", "/holdgate gate --traffic"
+UNFINISHED = (
+    "The preview timed out or was cancelled, so nothing was judged. Run that job again. If it needs longer, raise "
+    "`timeout-minutes` in holdgate-preview.yml, or set `compile.max_seconds` in holdgate.yaml."
+)
 _NEXT = {
     "pass": "merge. These very bytes are then published, if the served version is still the one that they beat.",
     "hold": "push a better candidate, or bring more held-out rows. Each further attempt is held to a stricter level.",

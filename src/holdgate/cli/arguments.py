@@ -205,6 +205,8 @@ def parser() -> argparse.ArgumentParser:
     steps = command("ci", "steps for pull requests", None).add_subparsers(dest="action", required=True)
     setup = steps.add_parser("setup", help="seal the held-out rows; make the store branch and CI's keys")
     setup.add_argument("--backup", type=Path, required=True, metavar="FILE", help="a new file for the secret keys")
+    steps.add_parser("update", help="bring the workflows up to date, and keep your edits")
+    steps.add_parser("requirements", help="print the requirement for holdgate, with the extras that this project needs")
     protect = steps.add_parser("protect", help="fail if a change touches a prompt together with what judges it")
     preview = steps.add_parser("preview", help="take a change's edits or compile, and preview on dev rows")
     preview.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the candidates")
@@ -212,8 +214,10 @@ def parser() -> argparse.ArgumentParser:
         each.add_argument("--base", required=True, metavar="COMMIT", help="what the change is to be merged into")
     steps.add_parser("comment", help="on GitHub: post a preview's result")
     steps.add_parser("gate", help="on GitHub: judge a pull request's candidate on the held-out set")
+    steps.add_parser("queue", help="on GitHub: give a merge queue's commit its status")
     steps.add_parser("publish", help="on GitHub: publish what passed, once it is merged")
     steps.add_parser("improve", help="on GitHub: compile, and open a pull request on a pass")
 
+    command("merge", "join the logs that two clones wrote to a folder store", "any")
     command("verify", "check every signature, version and lock", "any")
     return root

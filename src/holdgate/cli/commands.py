@@ -8,7 +8,7 @@ from holdgate.cli import evaluation
 from holdgate.errors import InputError
 
 _METHODS = {"keys list": "keys", "keys add": "add_key", "keys revoke": "revoke_key"}
-_FOR_ONE_TASK_OR_ALL = ("status", "log", "verify", "doctor", "audit")
+_FOR_ONE_TASK_OR_ALL = ("status", "log", "verify", "merge", "doctor", "audit")
 
 
 def call(command: str, task: str | None = None, action: str | None = None, **options: Any) -> Any:

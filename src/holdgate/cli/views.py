@@ -5,13 +5,14 @@ from functools import singledispatch
 from textwrap import indent
 from typing import Any
 
-from holdgate.cli import cheaper, sources
+from holdgate.cli import cheaper, sources, upkeep
 from holdgate.cli.labels import expected, labelled
 from holdgate.report.evaluation import no_model
 from holdgate.report.summary import dollars, facts_of, in_one_line
 from holdgate.report.tradeoff import Tradeoff
 from holdgate.results import changes, ci, inspection, live, setup
 from holdgate.results.base import Result
+from holdgate.results.upkeep import Updated
 
 _VERDICT_CODES = {"pass": 0, "hold": 1, "reject": 1, "waiting": 1, "invalid": 3}
 _SOURCES = {
@@ -37,6 +38,8 @@ def exit_code(result: Result) -> int:
             return next((each.exit_code for each in result.checks if not each.ok), 0)
         case ci.Previewed():  # a hold on dev rows is no failure: they are few, and the held-out gate decides
             return max((exit_code(each) for each in result.tasks if each.verdict != "hold"), default=0)
+        case Updated():
+            return 1 if result.conflicts else 0
         case ci.Told():
             return {"failure": 1, "error": 3}.get(result.state, 0)
     return 0
@@ -90,6 +93,9 @@ def words(result: Result) -> str:
 
 
 words.register(labelled)
+words.register(upkeep.merged)
+words.register(upkeep.updated)
+words.register(upkeep.requirements)
 
 
 @words.register
@@ -306,13 +312,15 @@ def _detail(entry: Mapping[str, Any]) -> str:
             return f"{entry['labels_used']} labels read, {entry['labels_wanted']} wanted"
         case "watch":
             return f"{sum(count for count, _ in entry['periods'].values()):g} outcomes since entry {entry['subject']}"
+        case "merge":
+            return f"took in {len(entry['entries'])} entries of another branch"
         case "cycle":
             return str(entry["state"])
         case "verdict":
             gain = (
                 "" if entry["delta"] is None else f", {100 * entry['delta']:+.1f} points on {entry['rows_used']} rows"
             )
-            return f"{entry['verdict']}{gain}{', sandbox off' if entry['sandbox'] == 'off' else ''}"
+            return f"{entry['verdict']}{gain}" + ("" if entry["sandbox"] == "on" else f", sandbox {entry['sandbox']}")
     digest = str(entry.get("digest", ""))[:12]
     subject = digest and (f"version {entry['version']} ({digest})" if "version" in entry else f"candidate {digest}")
     return ", ".join(map(str, filter(None, [subject, entry.get("ungated") and "ungated", entry.get("reason")])))

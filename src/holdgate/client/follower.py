@@ -59,6 +59,10 @@ def _prompt_of(entry: Entry, log: Log) -> Prompt:
     return Prompt(body["version"], body["digest"], content, body["endpoint"])
 
 
+def _is_last(entry: Entry, log: Log) -> bool:
+    return log.source.read(entry_file(log.task, entry.position + 1)) is None
+
+
 class Follower:
     """Raises when made only if neither the store nor the last good copy has a version to give."""
 
@@ -111,17 +115,21 @@ class Follower:
                     os.utime(self._copy)
 
     def _advance(self, store: Source, trust: Trust) -> None:
-        if head := self._head:
-            if not Log(store, self._task, trust).holds(head.position, head.digest):
+        log, was_merged = Log(store, self._task, trust), False
+        if (head := self._head) and not log.holds(head.position, head.digest):
+            if not (was_merged := log.has_merged(head.digest)):
                 raise IntegrityError(f"The log of {self._task} in {store} has gone backwards or is missing.")
-            # Two small reads settle the usual case, with no listing.
-            if self._fields and trust == self._trust and store.read(entry_file(self._task, head.position + 1)) is None:
-                return
+        elif head and self._fields and trust == self._trust and _is_last(head, log):
+            return  # two small reads settle the usual case, with no listing
         snapshot = Snapshot(store)
         found = find(snapshot, self._task, trust, self._pinned)
         prompt, head = found.prompt, found.head
-        if self._head and head.position < self._head.position:
+        if self._head and head.position < self._head.position and not was_merged:
             raise IntegrityError(f"The log of {self._task} in {store} has a gap.")
+        if was_merged and self._pinned and prompt.digest != self.prompt.digest:
+            raise InputError(
+                f"After a merge, version {self._pinned} of {self._task} is another prompt than this app pinned."
+            )
         if self._fields and prompt.content.interface != self._fields:
             raise InputError(
                 f"Version {prompt.version} of {self._task} has other fields, code or `api` than this app started with. "

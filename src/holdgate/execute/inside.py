@@ -12,6 +12,7 @@ from typing import Any
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.program import NETWORK
 from holdgate.errors import ScorerError
+from holdgate.scorers.advice import advice_on
 
 # What the code tried and may not do. It may swallow errors, as agents do a tool's, so these are kept apart.
 breaches: list[str] = []
@@ -44,7 +45,7 @@ def traceback_of(error: BaseException, code: Path, files: Iterable[str]) -> str:
         if Path(frame.filename) in names
     ]
     lines = [*traceback.StackSummary.from_list(frames[-8:]).format(), f"{type(error).__name__}: {error!s:.600}"]
-    return "".join(["Traceback (most recent call last):\n", *lines])
+    return "".join(["Traceback (most recent call last):\n", *lines, f"\n{advice_on(error)}".rstrip()])
 
 
 def watch_the_network() -> None:

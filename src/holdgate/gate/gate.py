@@ -16,6 +16,7 @@ from holdgate.project.candidates import save_candidate
 from holdgate.project.layout import TaskConfig
 from holdgate.results.changes import Gated, Source, Usage
 from holdgate.results.verdict import Verdict
+from holdgate.sandbox.reach import confinement
 from holdgate.store.events import Attempt, Decision
 
 HOLDS_A_HELDOUT_ROW = Verdict("reject", "The candidate's text holds a held-out row.", rules=["heldout-row"])
@@ -92,7 +93,7 @@ class Gate:
     def _stamped(self, verdict: Verdict) -> Verdict:
         task = self._task
         goal = "cheaper" if verdict.goal == "cheaper" else task.policy.gate.goal
-        return replace(verdict, digests=self._digests, goal=goal, sandbox=task.project.policy.sandbox)
+        return replace(verdict, digests=self._digests, goal=goal, sandbox=confinement(task.project.policy.sandbox))
 
     def _result(self, verdict: Verdict, source: Source, usage: Usage | None = None) -> Gated:
         diff = "" if RULES_ON_PASTED_TEXT & set(verdict.rules) else diff_of(self._control, self._candidate)

@@ -309,6 +309,23 @@ class TaskPolicy(Strict):
         return self
 
 
+class MlflowPolicy(Strict):
+    """`on`, `off`, or the names that Databricks needs."""
+
+    enabled: bool = True
+    experiments: Annotated[str, Field(pattern=r"^/\S")] | None = None  # a folder, such as /Shared/holdgate
+    prompts: Annotated[str, Field(pattern=r"^[\w-]+\.[\w-]+$")] | None = None  # CATALOG.SCHEMA
+
+    @model_validator(mode="before")
+    @classmethod
+    def _on_or_off(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if given not in ("on", "off"):
+            raise ValueError(f"expected `on`, `off`, or the keys `experiments` and `prompts`, found {given[:60]!r}")
+        return {"enabled": given == "on"}
+
+
 class Policy(Strict):
     format: Annotated[int, Field(ge=1, le=1)] = 1
     models: dict[str, ModelPolicy]
@@ -319,7 +336,7 @@ class Policy(Strict):
     paused: bool = False
     webhook_env: str | None = None
     sandbox: Literal["on", "off"] = "on"
-    mlflow: Literal["on", "off"] = "on"
+    mlflow: MlflowPolicy = Field(default_factory=MlflowPolicy)
     executor: Literal["local", "ray"] = "local"
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     scorer_memory: Positive = 4  # GiB

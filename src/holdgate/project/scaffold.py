@@ -31,7 +31,7 @@ def init(root: Path, model: dict[str, str]) -> list[str]:
     contents |= {name: (templates / template).read_bytes() for name, template in _TEMPLATES.items()}
     entry = indent(dump({"model": _EMBEDDED} | model), "    ")
     policy = contents[POLICY_FILE].decode().replace(f"    model: {_EMBEDDED}\n", entry)
-    read_policy(Document(root / POLICY_FILE, policy))
+    settings = read_policy(Document(root / POLICY_FILE, policy))
     contents[POLICY_FILE] = policy.encode()
     contents = {name: data for name, data in contents.items() if not (root / name).exists()}
 
@@ -39,7 +39,7 @@ def init(root: Path, model: dict[str, str]) -> list[str]:
     ignored = files.read_bytes(ignore) if ignore.exists() else b""
     if missing := [line.encode() for line in _IGNORED if line.encode() not in ignored.splitlines()]:
         contents = {ignore.name: b"\n".join([*ignored.splitlines(), *missing, b""]), **contents}
-    paths = github_files.contents_for(root) | {root / name: data for name, data in contents.items()}
+    paths = github_files.contents_for(root, settings) | {root / name: data for name, data in contents.items()}
     for path in sorted(paths, key=lambda each: each.name == POLICY_FILE):  # that one last, as it makes a project
         files.write(path, paths[path])
     return sorted(os.path.relpath(path, root) for path in paths)

@@ -22,12 +22,13 @@ from holdgate.store.git import without_password
 Record = dict[str, Any]
 
 
-def _log_run(client: Any, run: Record, tags: dict[str, str]) -> None:
-    found = client.get_experiment_by_name(run["task"])
+def _log_run(client: Any, run: Record, tags: dict[str, str], folder: str) -> None:
+    title = f"{folder.rstrip('/')}/{run['task']}" if folder else run["task"]
+    found = client.get_experiment_by_name(title)
     experiment = (
         found.experiment_id
         if found
-        else client.create_experiment(run["task"], tags={"mlflow.experimentKind": "custom_model_development"})
+        else client.create_experiment(title, tags={"mlflow.experimentKind": "custom_model_development"})
     )
     identifier = client.create_run(experiment, int(run["started"] * 1000), tags, run["name"]).info.run_id
     now = int(time.time() * 1000)
@@ -41,32 +42,34 @@ def _log_run(client: Any, run: Record, tags: dict[str, str]) -> None:
 
         client.log_text(identifier, render(TypeAdapter(Page).validate_python(run["page"])), "report.html")
     for child in run["children"]:
-        _log_run(client, child, tags | {"mlflow.parentRunId": identifier})
+        _log_run(client, child, tags | {"mlflow.parentRunId": identifier}, folder)
     client.set_terminated(identifier)
 
 
 def _is_ours(client: Any, prompt: Any) -> bool:
     """Whether holdgate wrote its first version. The prompt's own tag still says so once that version is deleted."""
-    if any(re.fullmatch(r"holdgate\.[0-9a-f]{16}", tag) and number == "1" for tag, number in prompt.tags.items()):
+    if any(re.fullmatch(r"holdgate[._][0-9a-f]{16}", tag) and number == "1" for tag, number in prompt.tags.items()):
         return True
     first = client.load_prompt(prompt.name, 1, allow_missing=True)
-    return first is not None and "holdgate.digest" in first.tags
+    return first is not None and bool({"holdgate.digest", "holdgate_digest"} & first.tags.keys())
 
 
-def _mirror(client: Any, served: Record) -> None:
+def _mirror(client: Any, served: Record, schema: str) -> None:
     """Apps may load any alias of a prompt that someone else made, its latest version too, so that is left alone."""
-    for name in (served["task"], f"{served['task']}.holdgate"):
+    # In Unity Catalog a name has three parts, and neither its last part nor a tag's key may hold a dot.
+    plain, dot = (f"{schema}.{served['task']}", "_") if schema else (served["task"], ".")
+    for name in (plain, f"{plain}{dot}holdgate"):
         prompt = client.get_prompt(name)
         if prompt is None or _is_ours(client, prompt):
             break
     else:
         raise MlflowException.invalid_parameter_value(f"{name} was not made by holdgate, so it is left alone")
-    tag = f"holdgate.{served['digest'][:16]}"
+    tag = f"holdgate{dot}{served['digest'][:16]}"
     number = prompt.tags.get(tag) if prompt else None
     if number is None:
-        tags = {"holdgate.version": str(served["version"]), "holdgate.digest": served["digest"]}
+        tags = {f"holdgate{dot}version": str(served["version"]), f"holdgate{dot}digest": served["digest"]}
         if served.get("request"):
-            tags["holdgate.request"] = served["request"][:100_000]  # the most that a tag may hold
+            tags[f"holdgate{dot}request"] = served["request"][:100_000]  # the most that a tag may hold
         number = client.register_prompt(name, served["template"], f"holdgate version {served['version']}", tags).version
         client.set_prompt_tag(name, tag, str(number))
     client.set_prompt_alias(name, "production", int(number))
@@ -82,7 +85,7 @@ def _provenance() -> dict[str, str]:
     return versions | ({"mlflow.source.git.commit": commit} if commit else {})
 
 
-def _main(root: Path) -> list[str]:
+def _main(root: Path, folder: str = "", schema: str = "") -> list[str]:
     """Gives what MLflow refused."""
     os.chdir(root)  # MLflow puts a local experiment's files under the working folder
     uri, tags = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{root / 'mlflow.db'}", _provenance()
@@ -90,21 +93,23 @@ def _main(root: Path) -> list[str]:
         import mlflow.store.tracking.sqlalchemy_store  # noqa: F401 - the slow part, loaded while waiting
 
     records = json.load(sys.stdin)
-    client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+    client = MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or None)  # on Databricks, Unity Catalog
     refusals = []
     for record in records:
         try:
-            _mirror(client, record) if "template" in record else _log_run(client, record, tags)
+            _mirror(client, record, schema) if "template" in record else _log_run(client, record, tags, folder)
         except MlflowException as error:
             if error.get_http_status_code() >= 500:
                 raise
             refusals.append(f"{record.get('name', 'the prompt')}: {without_password(error.message)[:200]}")
+    if refusals and uri.startswith("databricks") and not (folder and schema):
+        refusals.append("on Databricks, set `mlflow: {experiments: /FOLDER, prompts: CATALOG.SCHEMA}` in holdgate.yaml")
     return refusals
 
 
 if __name__ == "__main__":
     try:
-        faults = _main(Path(sys.argv[1]))
+        faults = _main(Path(sys.argv[1]), *sys.argv[2:])
     except Exception as error:
         faults = [type(error).__name__]  # its text could repeat a password in the tracking address
     print("; ".join(faults), flush=True)

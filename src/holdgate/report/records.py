@@ -26,7 +26,7 @@ _USAGE = ("calls", "cached", "input_tokens", "output_tokens", "cost")
 
 def _has_mlflow(project: ProjectConfig, progress: Progress) -> bool:
     """It is an extra. Only a team that has asked for it is told that it is missing."""
-    if project.policy.mlflow == "off":
+    if not project.policy.mlflow.enabled:
         return False
     if find_spec("mlflow"):
         return True
@@ -38,7 +38,8 @@ def _has_mlflow(project: ProjectConfig, progress: Progress) -> bool:
 @contextmanager
 def recording(project: ProjectConfig, progress: Progress, *, is_long: bool = True) -> Iterator[Session]:
     """For a command that `is_long`, MLflow starts to load at once, so that it is ready by the end."""
-    with closing(Tracker(project.root, _has_mlflow(project, progress), progress.note)) as tracker:
+    names = project.policy.mlflow.experiments or "", project.policy.mlflow.prompts or ""
+    with closing(Tracker(project.root, _has_mlflow(project, progress), progress.note, names)) as tracker:
         if is_long:
             tracker.start()
         yield Session(progress, _Records(project, tracker, progress))

@@ -9,6 +9,10 @@ from holdgate.report.tradeoff import Tradeoff
 from holdgate.results.changes import Gated
 from holdgate.results.cheaper import Offer
 
+_SANDBOX = {
+    "off": "OFF: project code ran unconfined",
+    "partial": "PARTIAL: on macOS it leaves gaps, which `holdgate doctor` lists",
+}
 _SIDES = ("control", "candidate")
 
 
@@ -71,7 +75,7 @@ def facts_of(result: Gated) -> dict[str, str]:
         "Reused": result.cached and f"{result.cached:,} replies from earlier runs",
         "Attempt": result.attempt,
         "Held-out uses left": None if result.uses_left is None else str(result.uses_left),
-        "Sandbox": result.sandbox == "off" and "OFF: project code ran unconfined",
+        "Sandbox": _SANDBOX.get(result.sandbox),
     }
     return {name: str(fact) for name, fact in facts.items() if fact}
 

@@ -52,14 +52,15 @@ class Served:
 class Tracker:
     """Records are sent when it is closed, so that a command loads MLflow once."""
 
-    def __init__(self, root: Path, is_on: bool, warn: Callable[[str], None]) -> None:
-        self._root, self.is_on, self._warn = root, is_on, warn
+    def __init__(self, root: Path, is_on: bool, warn: Callable[[str], None], names: tuple[str, str]) -> None:
+        """`names` are the folder for experiments and the schema for prompts, or empty."""
+        self._root, self.is_on, self._warn, self._names = root, is_on, warn, names
         self._records: list[Run | Served] = []
         self._helper: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
         if self.is_on and self._helper is None:
-            command = [sys.executable, "-I", "-m", "holdgate.report.mlflow_helper", str(self._root)]
+            command = [sys.executable, "-I", "-m", "holdgate.report.mlflow_helper", str(self._root), *self._names]
             self._helper = subprocess.Popen(command, env=helper_environment(), stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
     def add(self, record: Run | Served) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from holdgate.errors import ScorerError
+from holdgate.scorers.advice import advice_on
 from holdgate.scorers.score import Score
 
 
@@ -20,7 +21,8 @@ def blaming(who: str, *, quote: bool = True) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         frame = next((each for each in reversed(frames) if each.filename.startswith(sys.path[0])), None)
         place = f" at {Path(frame.filename).name}:{frame.lineno}" if frame else ""
-        raise ScorerError(f"{who} raised {type(error).__name__}{place}{f': {error}' if quote else ''}") from None
+        said = f"{who} raised {type(error).__name__}{place}{f': {error}' if quote else ''}"
+        raise ScorerError(f"{said}. {advice}" if (advice := advice_on(error)) else said) from None
 
 
 def checked(result: Any, who: str) -> Score:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 from holdgate.errors import NewerFormatError
 from holdgate.results.verdict import Verdict
-from holdgate.store.log import SERVING, Entry, require_roles
+from holdgate.store.log import MERGE, SERVING, Entry, require_roles
 
 KINDS: dict[str, type["Event"]] = {}
 _FIRST_KINDS = {
@@ -225,6 +225,13 @@ class Cycle(OutcomesRead, kind="cycle", role="gate"):
     unusable: int = 0
     kept_back: int = 0
     calls: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Merge(Event, kind=MERGE, role="publish"):
+    """Another branch of a folder store's log has been taken in. Its attempts are repeated just before this."""
+
+    entries: list[str]  # their digests, so that a reader who saw that branch can follow this one
 
 
 def event_of(entry: Entry) -> Event:

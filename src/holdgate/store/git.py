@@ -25,11 +25,12 @@ Config = Sequence[tuple[str, str]]
 
 
 def git(folder: Path, *words: str, data: bytes = b"", config: Config = (), **environment: str) -> bytes:
-    """Run git without ever prompting. In GitHub Actions its token is offered to GitHub's own host, and no other."""
+    """Run git without ever prompting. In GitHub Actions the job's token is offered to its own repository alone."""
     inherited = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
     if (token := os.environ.get("GITHUB_TOKEN")) and (host := os.environ.get("GITHUB_SERVER_URL")):
         header = f"Authorization: Basic {b64encode(f'x-access-token:{token}'.encode()).decode()}"
-        config = [*config, *((f"http.{host}/.extraheader", value) for value in ("", header))]  # "" drops any other
+        own = [f"{host}/{os.environ.get('GITHUB_REPOSITORY')}{ending}" for ending in ("", ".git")]
+        config = [*config, *((f"http.{url}.extraheader", value) for url in own for value in ("", header))]  # "" resets
     for number, (key, value) in enumerate(config, int(inherited.get("GIT_CONFIG_COUNT") or 0)):
         inherited |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         inherited["GIT_CONFIG_COUNT"] = str(number + 1)

@@ -31,8 +31,17 @@ SERVING = {
     "override": ("publish", "approve"),
     "rollback": ("publish",),
 }
+MERGE = "merge"
 TASK_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}")
 _ENTRY_FILE = re.compile(r"[0-9]+\.json")
+
+
+class OtherHistoryError(IntegrityError):
+    advice = "Restore the log from git."
+
+    def __init__(self, where: str) -> None:
+        super().__init__(f"{where} belongs to another history. {self.advice}")
+        self.where = where
 
 
 def check_task_name(task: str) -> None:
@@ -123,7 +132,7 @@ class Log:
                 raise NewerFormatError(where)
             is_in_place = (record["task"], record["position"]) == (self.task, position)
             if not is_in_place or expected not in (None, digest):
-                raise IntegrityError(f"{where} belongs to another history. Restore the log from git.")
+                raise OtherHistoryError(where)
             require_roles(key, SERVING.get(record["kind"], ()), where)
             later_digests.add(digest)
             if key.revoked is not None and start is None and key.revoked.get(self.task) not in later_digests:
@@ -140,6 +149,11 @@ class Log:
         """Whether an entry seen earlier is still there. A hash chain cannot show a cut-off tail."""
         data = self.source.read(entry_file(self.task, position))
         return data is not None and files.digest(data) == digest
+
+    def has_merged(self, digest: str) -> bool:
+        """Whether an entry that is no longer there was on a branch that a publisher has merged into this one."""
+        merges = (each for each in self.newest_first(on_unlisted=lambda _: None) if each.kind == MERGE)
+        return any("publish" in each.key.roles and digest in each.body["entries"] for each in merges)
 
     def version(self, digest: str) -> Version:
         name = version_file(self.task, digest)

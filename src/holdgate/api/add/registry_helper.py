@@ -15,7 +15,7 @@ def _load(store: str, address: str) -> dict[str, Any]:
         return {"error": "it is not installed here. Run `pip install mlflow`"}
     try:
         mlflow.set_tracking_uri(store)
-        prompt = mlflow.MlflowClient(store, store).load_prompt(address)
+        prompt = mlflow.MlflowClient(store).load_prompt(address)
     except MlflowException as error:
         return {"error": without_password(error.message)[:200].rstrip(".")}
     except Exception as error:
