@@ -15,8 +15,8 @@ from holdgate.execute.runner import Side
 from holdgate.models.reply import ProviderError
 from holdgate.project.policy import MOST_OF_THE_COST
 
-_SHORTEST_TURN, _LONGEST_TURN = 48, 500  # rows
-_SHARE_OF_A_TURN = 5  # one in so many of all calls
+_SHORTEST_TURN, _LONGEST_TURN = 48, 800  # rows
+_MOST_SHARES = 4  # into which the calls that are left are divided, since a search wastes much of a short turn
 _FAR = 0.1  # outside the margin, even if the rows were unlucky
 _PATIENCE = 2  # stalls
 _PROGRESS = 0.2  # of the way to the margin, which a turn must go or have stalled
@@ -102,8 +102,9 @@ class Contest:
         bench = self._bench
         await bench.assess(entrant.best)
         before, shortest = bench.shortfall(entrant.best), _SHORTEST_TURN * bench.calls_a_row
-        calls = min(max(shortest, bench.purse.max_calls // _SHARE_OF_A_TURN), _LONGEST_TURN * bench.calls_a_row)
-        calls = min(calls, bench.purse.left - bench.calls_to_assess)
+        left, waiting = bench.purse.left - bench.calls_to_assess, sum(map(self._deserves_a_turn, self._entrants))
+        share = min(left // max(1, min(waiting, _MOST_SHARES)), _LONGEST_TURN * bench.calls_a_row)
+        calls = min(left, max(share, 2 * shortest))
         # A search adds tokens, so it cannot help a model that is too dear already.
         can_search = calls >= shortest and self._share(entrant) < bench.share_to_beat
         if self._moves and can_search and not bench.is_good(entrant.best):
