@@ -1,7 +1,7 @@
 """Where prompts on any model are measured against the served version: on the same rows, and within one budget."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from statistics import fmean
 
@@ -9,10 +9,9 @@ import numpy as np
 
 from holdgate.artifact.version import Texts
 from holdgate.cheaper.odds import Odds
+from holdgate.cheaper.purse import OutOfCallsError, Purse
 from holdgate.execute.runner import Runner, Side
 from holdgate.gate.costs import Costs
-from holdgate.models.budget import Budget
-from holdgate.models.reply import BudgetSpentError
 from holdgate.project.policy import MOST_OF_THE_COST
 from holdgate.results.cheaper import Offer
 from holdgate.stats.betting import Differences
@@ -21,38 +20,6 @@ FIRST_LOOK = 16  # rows
 LIKELY, SURE = 0.5, 0.8  # chances of a pass
 _CERTAIN = 0.97
 _CLEARLY, _PROBABLY = 1.5, 0.5  # standard errors
-
-
-class OutOfCallsError(Exception):
-    """Raised before any of them is made."""
-
-
-class Purse:
-    """A cached reply is charged like a paid one. A rerun then takes the same path, which is how it resumes."""
-
-    def __init__(self, budget: Budget, max_calls: int) -> None:
-        self.budget, self.max_calls = budget, max_calls
-        self.charged = self._kept = 0
-
-    @property
-    def left(self) -> int:
-        return self.max_calls - max(self.charged, self.budget.calls) - self._kept
-
-    def charge(self, calls: int) -> None:
-        if (seconds := self.budget.seconds_left) is not None and seconds <= 0:
-            raise BudgetSpentError("The cap on time is reached.")
-        if calls > self.left:
-            raise OutOfCallsError
-        self.charged += calls
-
-    @contextmanager
-    def keeping(self, calls: int) -> Iterator[None]:
-        """Puts so many calls out of reach meanwhile."""
-        self._kept += calls
-        try:
-            yield
-        finally:
-            self._kept -= calls
 
 
 class Bench:
@@ -90,7 +57,8 @@ class Bench:
     async def scores(self, side: Side, rows: Sequence[int]) -> Differences:
         if new := [row for row in rows if row not in side.marks]:
             self.purse.charge(len(new) * self.calls_a_row)
-            await self._runner.mark(side, new)
+            async with self.purse.in_time():
+                await self._runner.mark(side, new)
         return np.array([side.marks[row][0].score.value for row in rows])
 
     async def assess(self, side: Side, most: int | None = None) -> None:

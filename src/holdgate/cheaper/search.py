@@ -8,10 +8,11 @@ from statistics import fmean
 
 from holdgate import files
 from holdgate.blocking import wait_for
-from holdgate.cheaper.bench import FIRST_LOOK, LIKELY, Bench, OutOfCallsError, Purse
+from holdgate.cheaper.bench import FIRST_LOOK, LIKELY, Bench
 from holdgate.cheaper.contest import Contest
 from holdgate.cheaper.entries import entries_named, margin_of, require_prices
 from holdgate.cheaper.odds import Odds
+from holdgate.cheaper.purse import OutOfCallsError, Purse
 from holdgate.cheaper.teaching import Lesson
 from holdgate.cheaper.turn import Turn, Turns
 from holdgate.data.rows import Row

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from holdgate.cheaper.bench import FIRST_LOOK, Bench, OutOfCallsError
+from holdgate.cheaper.bench import FIRST_LOOK, Bench
 from holdgate.cheaper.pieces import Pieces, with_half_the_demos
+from holdgate.cheaper.purse import OutOfCallsError
 from holdgate.data.rows import text_of
 from holdgate.execute.runner import Side
 

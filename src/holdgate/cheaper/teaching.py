@@ -6,7 +6,7 @@ These rows are model-labelled. They count among the rows that a search can see, 
 from dataclasses import replace
 
 from holdgate import files
-from holdgate.cheaper.bench import Purse
+from holdgate.cheaper.purse import Purse
 from holdgate.data.rows import Row
 from holdgate.data.table import Record, Table, json_lines
 from holdgate.errors import InputError
@@ -54,7 +54,7 @@ class Lesson:
         known = {row.text for row in earlier}
         if not (new := [row for row in self.rows if row.text not in known]):
             return
-        async with evaluator.runner("Answering the traffic of", [served], new) as runner:
+        async with evaluator.runner("Answering the traffic of", [served], new) as runner, purse.in_time():
             answers = await runner.executors[served].run([Job(served.version.texts, row.to_send()) for row in new])
         mark = LIVE | {"labelled_by": f"the model {served.version.model}"}
         labelled = [

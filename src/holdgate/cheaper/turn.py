@@ -7,13 +7,15 @@ from statistics import fmean
 
 from holdgate.artifact.outputs import as_text
 from holdgate.artifact.version import Texts
-from holdgate.cheaper.bench import Bench, Purse
+from holdgate.cheaper.bench import Bench
+from holdgate.cheaper.purse import Purse
 from holdgate.cheaper.shorten import shorten
 from holdgate.data.rows import Row
 from holdgate.execute.runner import Side
 from holdgate.execute.session import Session
 from holdgate.models import catalog
 from holdgate.models.budget import Budget
+from holdgate.models.reply import BudgetSpentError, ProviderError
 from holdgate.progress import Progress
 from holdgate.project.layout import TaskConfig
 from holdgate.project.policy import CompilePolicy, ModelPolicy
@@ -59,11 +61,15 @@ class Turn(Compilation):
         self._base, self._session, whole = self._base.with_texts(texts), Session(progress), purse.budget
         self._banks = Banks(self._task, self._options, self._base, self._train)
         calls = self._options.max_calls
-        # Its share of the calls is its share of the money and the time too.
-        cost, seconds = (left and left * calls / purse.left for left in (whole.cost_left, whole.seconds_left))
-        budget = Budget(calls, cost, seconds, charge_for_cached=True)
+        # Its share of the calls is its share of the money too. Of the time, some must be left to assess what it finds.
+        cost = whole.cost_left and whole.cost_left * calls / purse.left
+        budget = Budget(calls, cost, whole.seconds_left and whole.seconds_left / 2, charge_for_cached=True)
         try:
             search = await self._search(budget)
+        except ProviderError:
+            if budget.has_answers or budget.seconds_left is None or budget.seconds_left > 0:
+                raise
+            raise BudgetSpentError("The cap on time is reached.") from None
         finally:
             whole.add(budget)
             purse.charged += budget.calls + budget.usage.cached
