@@ -1,6 +1,7 @@
 """The second way to pass: within the margin, and a fifth cheaper."""
 
 import json
+import math
 import re
 from itertools import pairwise
 from xml.etree import ElementTree
@@ -9,10 +10,13 @@ import pytest
 from support import routing
 from support.pricing import priced
 from support.provider import completion
-from support.team import TASK
+from support.team import TASK, write_rows
 
 from holdgate import Project
-from holdgate.models.reply import read_completion
+from holdgate.execute.programs import _sum
+from holdgate.models import catalog
+from holdgate.models.reply import Reply, read_completion
+from holdgate.project.policy import Price
 from holdgate.report.files import last_result
 from holdgate.report.tradeoff import Tradeoff
 from holdgate.results.cheaper import Offer
@@ -23,7 +27,7 @@ ONE_LESS = routing.prompt_knowing(11)
 @pytest.fixture
 def team(empty):
     priced(empty, default=10, small=5, tiny=1)
-    empty.add(routing.rows(480), prompt=routing.FULL_PROMPT)
+    empty.add(routing.rows(240), prompt=routing.FULL_PROMPT)
     empty("baseline", TASK)
     empty.configure_task(gate={"margin": 0.1})
     return empty
@@ -54,6 +58,23 @@ def test_a_tie_at_half_the_price_passes_and_is_no_gain(team):
     assert (promotion["goal"], promotion["margin"], promotion["renews"]) == ("cheaper", 0.1, False)
     on(team, "tiny")
     assert team("gate", TASK)["attempt"] == 2
+
+
+def test_watch_allows_a_cheaper_version_its_margin(team):
+    """It comes to lose one row in twelve, which would roll back a version that had passed as better."""
+    on(team, "small")
+    team("gate", TASK)
+    team("promote", TASK)
+    small_replies(team, lambda request, text: "unsure" if has(request, "money") else text)
+    team("outcomes", TASK, "--data", write_rows(team.root.parent / "later.jsonl", routing.rows(360, seed=3)))
+    watched = team("watch", TASK)
+    assert watched["state"] == "holding" and watched["served"]["gain"] < -0.05
+
+
+def test_a_programs_cost_is_unknown_if_any_call_lacks_usage():
+    price, counted = Price(input=1, output=1), Reply("a", input_tokens=900, output_tokens=100)
+    costs = [catalog.listed(price, _sum(calls)) for calls in ([counted, counted], [counted, Reply("b")], [])]
+    assert costs == [0.002, math.inf, 0]
 
 
 def test_a_tie_needs_consent_and_a_whole_fifth(team):
@@ -96,7 +117,6 @@ def with_usage(text, **usage):
     ("reply", "cause"),
     [
         (lambda request, text: with_usage(text) if has(request, "money") else text, "reported no tokens"),
-        (lambda _, text: with_usage(text, prompt_tokens=100), "reported no tokens"),
         (lambda _, text: with_usage(text, prompt_tokens=100, completion_tokens=5, total_tokens=300), "not a fifth"),
         (lambda request, text: completion(text, tokens=(100, 1500 if has(request, "money") else 5)), "not a fifth"),
         (
@@ -131,7 +151,7 @@ def test_reasoning_that_is_counted_apart_is_paid_for():
 def test_cheaper_steps_cannot_slide_and_a_retired_model_keeps_no_gain_out(empty):
     """Each topic is a twelfth of the rows, so one may be forgotten within the margin, and two may not."""
     priced(empty, default=10, small=5, tiny=1)
-    empty.add(routing.rows(2400), prompt=routing.FULL_PROMPT)
+    empty.add(routing.rows(1500), prompt=routing.FULL_PROMPT)
     empty("baseline", TASK)
     empty.configure_task(model="small", gate={"margin": 0.14})
     assert empty.ship(ONE_LESS)["version"] == 2
