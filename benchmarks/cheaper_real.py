@@ -63,7 +63,9 @@ def set_up(root, options):
         (root / "holdgate.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(policy)), sort_keys=False))
         for name in policy["tasks"]:
             (root / "compile" / name).mkdir(exist_ok=True)
-            (root / "compile" / name / "prompt.yaml").write_text(yaml.safe_dump({"instructions": prompt, "demos": demos}))
+            (root / "compile" / name / "prompt.yaml").write_text(
+                yaml.safe_dump({"instructions": prompt, "demos": demos})
+            )
             project.task(name).baseline()
         (root / "ready").touch()
     # A quarter of the calls go to answering traffic. The rest of it is for the gate.
@@ -100,8 +102,12 @@ def seconds_a_row(root):
 def line(name, compiled, gated):
     chosen = next((each for each in compiled["frontier"] if each["is_chosen"]), None)
     costs = gated["cost_a_row"]  # a verdict that is no pass shows none, so the search's own measure stands in
-    share = f"{costs['candidate'] / costs['control']:.3f}" if costs else chosen and f"{chosen['share']:.3f} in the search"
-    gain = gated["interval"] and "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in (gated["delta"], *gated["interval"])))
+    share = (
+        f"{costs['candidate'] / costs['control']:.3f}" if costs else chosen and f"{chosen['share']:.3f} in the search"
+    )
+    gain = gated["interval"] and "{:+.1f} ({:+.1f} to {:+.1f})".format(
+        *(100 * x for x in (gated["delta"], *gated["interval"]))
+    )
     cells = [name, chosen and chosen["model"], f"{gated['verdict']}, as {gated['goal']}", share, gain]
     minutes = (compiled["seconds"] + gated["seconds"]) / 60
     return [*cells, gated["rows_used"], gated["labels_used"], compiled["calls"], f"{minutes:.1f}"]
