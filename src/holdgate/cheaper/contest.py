@@ -18,6 +18,7 @@ from holdgate.project.policy import MOST_OF_THE_COST
 _SHORTEST_TURN, _LONGEST_TURN = 48, 800  # rows
 _MOST_SHARES = 4  # into which the calls that are left are divided, since a search wastes much of a short turn
 _FAR = 0.1  # outside the margin, even if the rows were unlucky
+_ROOM = 1.25  # how much a prompt must be able to grow, for a search to be worth it beside a model that will do
 _PATIENCE = 2  # stalls
 _PROGRESS = 0.2  # of the way to the margin, which a turn must go or have stalled
 
@@ -106,7 +107,8 @@ class Contest:
         share = min(left // max(1, min(waiting, _MOST_SHARES)), _LONGEST_TURN * bench.calls_a_row)
         calls = min(left, max(share, 2 * shortest))
         # A search adds tokens, so it cannot help a model that is too dear already.
-        can_search = calls >= shortest and self._share(entrant) < bench.share_to_beat
+        room = _ROOM if bench.share_to_beat < MOST_OF_THE_COST else 1
+        can_search = calls >= shortest and room * self._share(entrant) < bench.share_to_beat
         if self._moves and can_search and not bench.is_good(entrant.best):
             await self._try(entrant, await self._moves.compiled(entrant.best, calls, entrant.turns))
             entrant.turns += 1

@@ -24,14 +24,23 @@ async def shorten(bench: Bench, side: Side, *, is_frozen: bool) -> None:
     rebuilding = _Rebuilding(bench, side, pieces)
     with suppress(OutOfCallsError), bench.purse.keeping(bench.calls_to_assess + for_halving):
         await rebuilding.run()
-    await bench.assess(rebuilding.side)
+    is_a_bonus = side in bench.tried and bench.is_cheaper(side)
+
+    async def is_kept(shorter: Side) -> bool:
+        """A prompt that would pass as it is must not be given up for one that only might."""
+        await bench.assess(shorter)
+        if is_a_bonus and not bench.is_good(shorter) and shorter is not side:
+            bench.tried.pop(shorter, None)
+        return bench.is_good(shorter)
+
+    if (rebuilding.has_held or not is_a_bonus) and await is_kept(rebuilding.side):
+        return
     # Where every demo helps a little, no one row shows which are needed.
-    while not bench.is_good(rebuilding.side):
-        halved = bench.variant(side, with_half_the_demos(side.version))
-        await bench.assess(halved)
-        if halved is side or not bench.is_good(halved):
-            return
-        side = halved
+    longer = side
+    while (halved := bench.variant(longer, with_half_the_demos(longer.version))) is not longer and await is_kept(
+        halved
+    ):
+        longer = halved
 
 
 class _Rebuilding:
@@ -45,6 +54,7 @@ class _Rebuilding:
         self._bench, self._full, self._pieces = bench, full, pieces
         self._missing = list(pieces.optional)
         self._compared, self._wins = 0, 0.0
+        self.has_held = False  # whether the prompt, as it stands, has met many rows without a loss
 
     @property
     def side(self) -> Side:
@@ -60,7 +70,9 @@ class _Rebuilding:
             batch = list(dict.fromkeys(rows[(start + step) % len(rows)] for step in range(FIRST_LOOK)))
             start += FIRST_LOOK
             changes |= zip(batch, await self._changes(batch), strict=True)
-            if self._is_a_loss(list(changes.values())):
+            is_a_loss = self._is_a_loss(list(changes.values()))
+            self.has_held = not is_a_loss and len(changes) >= min(len(rows), _FEW_ROWS)
+            if is_a_loss:
                 for row in [each for each, change in changes.items() if change < 0]:
                     await self._mend(row)
                 changes = {}

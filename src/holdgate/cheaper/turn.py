@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
+from typing import Any
 
 from holdgate.artifact.outputs import as_text
 from holdgate.artifact.version import Texts
@@ -55,6 +56,10 @@ class Turn(Compilation):
         moved = _TaskOn(task.project, task.name, task.policy, entry=entry, served=task, training=training)
         super().__init__(moved, options, Session())
         self.start, self.origin = self._base, self._origin
+
+    def _job(self) -> dict[str, Any]:
+        job = super()._job()
+        return job | {"settings": job["settings"] | {"is_judged_later": True}}
 
     async def take(self, texts: Texts, purse: Purse, progress: Progress) -> tuple[Texts, int]:
         """What it found from `texts`, and after how many reflections. It saves no candidate."""
