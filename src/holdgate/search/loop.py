@@ -36,6 +36,7 @@ class Settings:
     waived_labels: Sequence[str] = ()  # that the gate lets a candidate lose
     pickable: Sequence[int] = ()  # the training rows that a bank may hold
     embedding: str = ""  # the pinned model that it picks by
+    is_judged_later: bool = False  # on other rows, by the caller, so no call goes to confirming or scoring the best
     concurrency: int = 1  # task calls that may be in flight
     is_reflection_small: bool = False  # whether that model is known not to follow a long question
 
@@ -67,7 +68,7 @@ class Search:
         train, dev = list(range(settings.train_rows)), list(range(settings.train_rows, len(evaluator.rows)))
         rng.shuffle(train)
         rng.shuffle(dev)
-        held = min(len(dev) // 3, evaluator.affordable // 25)
+        held = 0 if settings.is_judged_later else min(len(dev) // 3, evaluator.affordable // 25)
         train = evaluator.strata.heavy_first(train, rng)
         self._train, self._dev, self._unseen = train, evaluator.strata.heavy_first(dev[held:], rng), dev[:held]
         self._race = Race(evaluator, self._dev + train[::-1])
@@ -87,7 +88,7 @@ class Search:
                 state, train, settings.width, settings.standing_rules, rng, is_brief=settings.is_reflection_small
             )
         self._confirmation = Confirmation(state)
-        self._is_climbing = False  # whether the best has been clearly ahead of the start
+        self._is_climbing = settings.is_judged_later  # or whether the best has been clearly ahead of the start
         self._is_spent = False
         self._reported = state.start
         self._next_check = CHECK_AFTER
@@ -201,7 +202,7 @@ class Search:
         self._evaluator.reserve(2 * len(self._unseen) + plus)
 
     def _reserve_for_confirming(self) -> None:
-        self._reserve_for_scoring(plus=min(CONFIRM_ROWS, self._evaluator.affordable // 8))
+        self._reserve_for_scoring(plus=0 if self._is_climbing else min(CONFIRM_ROWS, self._evaluator.affordable // 8))
 
     def _solves(self, candidate: Candidate) -> bool:
         step = self._race.batch_size
