@@ -1,40 +1,33 @@
-"""holdgate beside stock GEPA and MIPROv2, through the same endpoint and budget.
+"""holdgate beside stock GEPA and MIPROv2 on simulated tasks, through the same endpoint and budget.
 
-    python benchmarks/compile_quality.py               simulated tasks: quality against calls, then wall time
-    python benchmarks/compile_quality.py --real DATA   embedded models on public data (see public_data.py)
+    python benchmarks/compile_quality.py [--seeds 10]
 
-Tables go to standard output and, with the plot, into docs/figures/.
+Quality against calls, then wall time. Tables go to standard output and, with the plot, into docs/figures/.
 """
 
 import argparse
-import json
-import random
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from functools import cache
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-import public_data
-from metered import Metered, completion, post
+from metered import Metered, completion
 from optimizers import OPTIMIZERS, Job
 from tables import table
 from worlds import FIRST_PROMPT, WORLDS
 
 from holdgate.artifact.chat import Chat
-from holdgate.artifact.outputs import Output
-from holdgate.artifact.version import default_template
-from holdgate.models.embedded.server import running
-from holdgate.scorers.builtin import exact, field_accuracy
 
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"
-BUDGETS = (250, 500, 1000, 2000)
+FIRST_SEED = 1000  # the search was tuned on lower ones
+BUDGETS = (200, 500, 1000, 2000)
 LATENCY = {"task": 0.2, "reflection": 2.0}
 
 
 def simulate(world_name, optimizer, budget, seed, latency=None):
     """True quality, calls, reflection calls and seconds."""
+    seed += FIRST_SEED
     world = WORLDS[world_name](seed)
     rows = world.rows(250)
     start = Chat("task", "openai/task", ["text"], world.outputs, "{{text}}", FIRST_PROMPT)
@@ -44,7 +37,7 @@ def simulate(world_name, optimizer, budget, seed, latency=None):
         return completion(world.reply(request["messages"]))
 
     with Metered(complete) as endpoint:
-        job = Job(start, rows[:150], rows[150:], world.metric, max_demos=0, concurrency=32 if latency else 4)
+        job = Job(start, rows[:150], rows[150:], world.metric, max_demos=0, concurrency=32 if latency else 16)
         best, seconds = OPTIMIZERS[optimizer](job, endpoint, budget, seed)
     return world.quality(best.instructions), endpoint.calls.total(), endpoint.calls["reflection"], seconds
 
@@ -98,7 +91,7 @@ def plot(runs):
     matplotlib.use("Agg")
     from matplotlib import pyplot
 
-    figure, axes = pyplot.subplots(1, len(WORLDS), figsize=(13, 3.4), layout="constrained")
+    figure, axes = pyplot.subplots(1, len(WORLDS), figsize=(16, 3.4), layout="constrained")
     for axis, world in zip(axes, WORLDS, strict=True):
         for name in OPTIMIZERS:
             quality, calls, *_ = np.array([runs[world, name, budget].mean(axis=0) for budget in BUDGETS]).T
@@ -109,56 +102,6 @@ def plot(runs):
     figure.savefig(FIGURES / "compile-simulated.png", dpi=90)
 
 
-# Name: model, inputs, outputs, metric, the peers' budget, held-out rows. Sized for an hour on one core.
-REAL = {
-    "banking": ("360M", ["text"], {"intent": Output("enum", public_data.INTENTS)}, exact, 240, 160),
-    "restaurant": (
-        "135M",
-        ["asked", "text"],
-        dict.fromkeys(public_data.SLOTS, Output(optional=True)),
-        field_accuracy,
-        160,
-        80,
-    ),
-}
-
-
-def real(data, seeds):
-    rows = []
-    for name, (size, inputs, outputs, metric, budget, heldout_rows) in REAL.items():
-        read, rng = getattr(public_data, name), random.Random(0)
-        heldout = rng.sample(read(data, "test"), heldout_rows)
-        texts = {row["text"] for row in heldout}
-        visible = rng.sample([row for row in read(data, "train") if row["text"] not in texts], 400)
-        prompt, template = public_data.PROMPTS[name], default_template(inputs)
-        start = Chat(
-            "task", "openai/task", inputs, outputs, template, prompt, params={"max_tokens": 80}, constraint="grammar"
-        )
-        job = Job(start, visible[:300], visible[300:], metric, 16, concurrency=1, reflection_params={"max_tokens": 200})
-        with running(f"local/SmolLM2-{size}-Instruct") as (address, key):
-            # The model is deterministic, so a repeated request is counted again but not computed again.
-            remembered = cache(lambda body, address=address, key=key: post(address, json.loads(body), key))
-            for optimizer in ("holdgate", "GEPA, 20 validation rows", "MIPROv2"):
-                results = [
-                    _real_run(
-                        job, optimizer, budget // (2 if optimizer == "holdgate" else 1), seed, remembered, heldout
-                    )
-                    for seed in range(seeds)
-                ]
-                quality, calls = np.array(results).T
-                each = ", ".join(f"{score:.1%}" for score in quality)
-                rows.append([f"{name}, {size}", optimizer, f"{calls.mean():.0f}", f"{quality.mean():.1%}", each])
-                print(rows[-1], flush=True)
-    publish("compile-real.md", table(["Task and model", "Optimizer", "Calls", "Held-out score", "By seed"], rows))
-
-
-def _real_run(job, optimizer, budget, seed, remembered, heldout):
-    with Metered(lambda request: remembered(json.dumps(request))) as endpoint:
-        best, _ = OPTIMIZERS[optimizer](job, endpoint, budget, seed)
-        calls = endpoint.calls.total()
-        return np.mean([job.judge(best, row, endpoint.address)[2].value for row in heldout]), calls
-
-
 def publish(name, text):
     print(text, flush=True)
     FIGURES.mkdir(parents=True, exist_ok=True)
@@ -167,10 +110,5 @@ def publish(name, text):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--real", type=Path, metavar="DATA")
-    parser.add_argument("--seeds", type=int)
-    arguments = parser.parse_args()
-    if arguments.real:
-        real(arguments.real, arguments.seeds or 3)
-    else:
-        simulated(arguments.seeds or 10)
+    parser.add_argument("--seeds", type=int, default=10)
+    simulated(parser.parse_args().seeds)

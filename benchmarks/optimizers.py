@@ -9,16 +9,20 @@ import io
 import json
 import logging
 import os
+import random
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import gepa
+import numpy as np
 from metered import post
 
 from holdgate import ParseError, Score
@@ -39,6 +43,8 @@ class Job:
     max_demos: int
     concurrency: int
     reflection_params: dict = field(default_factory=dict)
+    embedded: str = ""  # a local/ model that holdgate starts itself, as it would for a user
+    pick_demos: bool = False
 
     def inputs(self, row):
         return {name: row[name] for name in self.start.inputs}
@@ -51,7 +57,11 @@ class Job:
             output = reply.parsed_by(version)
         except ParseError as error:
             return reply.text, None, Score(0, f"{error}. The right answer is {json.dumps(expected)}.")
-        return reply.text, output, self.metric(expected, output, self.inputs(row))
+        return reply.text, output, self.score(expected, output, self.inputs(row))
+
+    def score(self, expected, output, inputs):
+        types = {name: each.type for name, each in self.start.outputs.items()}
+        return self.metric(expected, output, types if self.metric.__name__ in BUILTIN else inputs)
 
     def reflect(self, question, address):
         request = {"model": "reflection", "messages": [{"role": "user", "content": question}], **self.reflection_params}
@@ -60,12 +70,13 @@ class Job:
 
 def holdgate(job, endpoint, budget, seed):
     """Through the real command line, sandbox and gateway."""
-    model = {"api_base": endpoint.address, "concurrency": job.concurrency, "timeout": 600}
+    place = {"model": job.embedded} if job.embedded else {"api_base": endpoint.address}
+    model = {**place, "concurrency": job.concurrency, "timeout": 600}
     task = {
         "inputs": job.start.inputs,
         "outputs": {name: asdict(output) for name, output in job.start.outputs.items()},
         "metric": job.metric.__name__ if job.metric.__name__ in BUILTIN else "exact",
-        "compile": {"max_demos": job.max_demos, "max_calls": budget, "seed": seed},
+        "compile": {"max_demos": job.max_demos, "max_calls": budget, "seed": seed, "pick_demos": job.pick_demos},
     }
     models = {
         "default": {"model": job.start.model, "constrain": job.start.constraint, "params": job.start.params, **model},
@@ -92,7 +103,10 @@ def holdgate(job, endpoint, budget, seed):
             [sys.executable, "-m", "holdgate", "compile", "task", "--json"], cwd=root, capture_output=True
         )
         assert done.returncode == 0, done.stdout
-        seconds, path = time.monotonic() - started, Path(json.loads(done.stdout)["candidate"])
+        seconds, compiled = time.monotonic() - started, json.loads(done.stdout)
+        if job.embedded:  # these went past the endpoint
+            endpoint.models += ["task"] * compiled["calls"]
+        path = Path(compiled["candidate"])
         return load_version(path.read_bytes(), path), seconds
 
 
@@ -158,11 +172,13 @@ def mipro(job, endpoint, budget, seed):
                     f"{given}\n\n{signature.instructions} ({lm.kwargs.get('rollout_id')})", endpoint.address
                 )
                 return [dict.fromkeys(signature.output_fields, text.replace("```", "").strip())]
+            if not endpoint.calls["reflection"] and endpoint.calls.total() >= 12 * candidates:
+                raise RuntimeError("Bootstrapping has had its share.")  # or a weak model would try every row
             reply = read_completion(post(endpoint.address, version_of(signature, demos).request(inputs)), 0)
             return [reply.parsed_by(job.start)]
 
     def metric(example, prediction, trace=None):
-        value = job.metric({name: example[name] for name in job.start.outputs}, prediction.toDict(), {}).value
+        value = job.score({name: example[name] for name in job.start.outputs}, prediction.toDict(), {}).value
         return value >= 0.8 if trace is not None and job.max_demos else value  # only good answers become demos
 
     signature = dspy.Signature(
@@ -170,13 +186,9 @@ def mipro(job, endpoint, budget, seed):
     )
     train, dev = ([dspy.Example(**row).with_inputs(*job.start.inputs) for row in rows] for rows in (job.train, job.dev))
     candidates, rows = max(4, min(12, budget // 120)), min(len(dev), budget // 8)
-    trials = (budget - 12 * candidates) // rows - 1
+    trials = max(1, (budget - 12 * candidates) // rows - 1)
     lm = dspy.LM("openai/task", cache=False, api_base=endpoint.address, api_key="none")
-    with (
-        dspy.context(lm=lm, adapter=PlainChat()),
-        contextlib.redirect_stdout(io.StringIO()),
-        contextlib.redirect_stderr(io.StringIO()),
-    ):
+    with dspy.context(lm=lm, adapter=PlainChat()), quietly():
         optimizer = dspy.MIPROv2(
             metric,
             auto=None,
@@ -192,6 +204,96 @@ def mipro(job, endpoint, budget, seed):
             dspy.Predict(signature), trainset=train, valset=dev[:rows], num_trials=trials, minibatch=False, **proposers
         )
     return version_of(best.signature, best.demos), time.monotonic() - started
+
+
+def knn_few_shot(job, endpoint, budget, seed, embedding=""):
+    """DSPy's, with eight labelled demos from training and dev rows alike. It makes no call until it is asked."""
+    import dspy
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.preprocessing import normalize
+
+    rows, names = job.train + job.dev, [*job.start.inputs, *job.start.outputs]
+    if embedding:
+        from holdgate.artifact.meaning.encoder import encoder_of
+        from holdgate.artifact.meaning.pins import pin
+
+        encoder = encoder_of(pin(embedding))
+        vectors = lambda texts: normalize(encoder.vectors(texts).astype(float))  # noqa: E731
+    else:
+        pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
+        pieces.fit(" ".join(job.inputs(row).values()) for row in rows)
+        vectors = lambda texts: pieces.transform(texts).toarray()  # noqa: E731
+
+    class Showing(dspy.Adapter):
+        """Gives the demos back in place of an answer, so that the request is rendered like every other peer's."""
+
+        def __call__(self, lm, lm_kwargs, signature, demos, inputs):
+            return [{"demos": [{name: demo[name] for name in names} for demo in demos]}]
+
+    examples = [dspy.Example(**row).with_inputs(*job.start.inputs) for row in rows]
+    program = dspy.KNNFewShot(8, examples, vectors, max_bootstrapped_demos=0, max_labeled_demos=8).compile(
+        dspy.Predict(f"{', '.join(job.start.inputs)} -> demos")
+    )
+    lm = dspy.LM("openai/task", cache=False, api_base=endpoint.address, api_key="none")
+
+    class Nearest(Chat):
+        def request(self, inputs):
+            with dspy.context(lm=lm, adapter=Showing()), quietly():
+                return replace(job.start, demos=program(**inputs).demos).request(inputs)
+
+    return Nearest(**{each.name: getattr(job.start, each.name) for each in fields(job.start)}), 0.0
+
+
+def capo(job, endpoint, budget, seed):
+    """promptolution's, with a population and blocks that are small enough for the budget. It ends the step it is in."""
+    import pandas
+    from promptolution.optimizers.capo import CAPO
+    from promptolution.tasks.base_task import BaseTask
+
+    logging.disable(logging.WARNING)
+    random.seed(seed)
+    np.random.seed(seed)  # pandas draws from this one
+    started, rows = time.monotonic(), job.train + job.dev
+    # A row goes by its number, and its words are there for the penalty on length.
+    frame = pandas.DataFrame({"x": [f"row#{n} {job.inputs(row)}" for n, row in enumerate(rows)], "y": ""})
+
+    def rows_in(text):
+        return [rows[int(number)] for number in re.findall(r"row#(\d+)", text)]
+
+    def version_of(prompt):
+        return replace(job.start, instructions=prompt.partition("\n\nInput:\nrow#")[0], demos=rows_in(prompt))
+
+    def predict(prompts, xs, system_prompts=None):
+        judged = [job.judge(version_of(p), *rows_in(x), endpoint.address) for p, x in zip(prompts, xs, strict=True)]
+        return [each[2].value for each in judged], [each[0] for each in judged]
+
+    class Scored(BaseTask):
+        def _evaluate(self, xs, ys, preds):
+            return np.array(preds)
+
+    block = max(5, budget // 16)
+    task = Scored(frame[len(job.train) :].sample(frac=1), "x", "y", job.start.instructions, block, "sequential_block")
+    model = SimpleNamespace(tokenizer=None, get_response=lambda asks: [job.reflect(q, endpoint.address) for q in asks])
+    cap = SimpleNamespace(on_step_end=lambda _: endpoint.calls.total() < budget, on_train_end=lambda _: None)
+    best, *_ = CAPO(
+        SimpleNamespace(llm=model, predict=predict, extraction_description=""),
+        task,
+        model,
+        [job.start.instructions] * 3,
+        crossovers_per_iter=2,
+        upper_shots=job.max_demos,
+        max_n_blocks_eval=3,
+        create_fs_reasoning=False,
+        df_few_shots=frame[: len(job.train)],
+        callbacks=[cap],
+    ).optimize(budget)
+    return version_of(best.construct_prompt()), time.monotonic() - started
+
+
+@contextlib.contextmanager
+def quietly():
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        yield
 
 
 OPTIMIZERS = {"holdgate": holdgate, "GEPA": stock_gepa, "GEPA, 20 validation rows": small_gepa, "MIPROv2": mipro}

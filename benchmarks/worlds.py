@@ -7,6 +7,8 @@ import random
 import re
 import string
 from functools import lru_cache
+from itertools import combinations
+from statistics import fmean
 
 from holdgate import Score
 from holdgate.artifact.outputs import Output
@@ -145,7 +147,7 @@ class NoisyGraded(World):
 
 
 class Thresholds(World):
-    """Written after the search was tuned. Each of 12 goods has a hidden price limit to find. A reflection
+    """Each of 12 goods has a hidden price limit to find. A reflection
     moves a limit past a failing example, rewrites the whole text, and blurs the other limits as it does."""
 
     GOODS, SLIPS = 12, 0.04
@@ -183,4 +185,44 @@ class Thresholds(World):
         return ["Approve " + ", ".join(rng.sample(rules, len(rules))) + "; refer the rest."]
 
 
-WORLDS = {"additive": Additive, "interfering": Interfering, "noisy-graded": NoisyGraded, "thresholds": Thresholds}
+class Checklist(World):
+    """Written after the search was tuned. A row is right only if both of its conventions, out of 14, are followed.
+    The feedback names neither, so a reflection guesses which was missed, and may word its line too loosely to help."""
+
+    CONVENTIONS, UNTOLD, LOOSELY, TOLD = 14, 0.5, 0.4, 0.96
+
+    def row(self, rng, filler):
+        return {
+            "text": " ".join([*(f"form{n}" for n in rng.sample(range(self.CONVENTIONS), 2)), filler]),
+            "answer": "ok",
+        }
+
+    def follows(self, instructions):
+        said = dict(re.findall(r"(form\d+): (\w+)", instructions))
+        worth = {None: self.UNTOLD, "loosely": self.LOOSELY, "exactly": self.TOLD}
+        return {f"form{n}": worth[said.get(f"form{n}")] for n in range(self.CONVENTIONS)}
+
+    def quality(self, instructions):
+        return fmean(a * b for a, b in combinations(self.follows(instructions).values(), 2))
+
+    def answer(self, instructions, text):
+        follows = self.follows(instructions)
+        is_right = all(self.luck(text, form).random() < follows[form] for form in text.split()[:2])
+        return "ok" if is_right else "other"
+
+    def reflect(self, lines, failures, rng):
+        for text, _ in [each for each in failures if rng.random() < 0.7][:MAX_NEW_LINES]:
+            form = rng.choice(text.split()[:2])
+            if f"{form}: exactly" not in lines or rng.random() < 0.3:
+                lines = [line for line in lines if not line.startswith(f"{form}:")]
+                lines.append(f"{form}: {'exactly' if rng.random() < 0.7 else 'loosely'}")
+        return lines
+
+
+WORLDS = {
+    "additive": Additive,
+    "interfering": Interfering,
+    "noisy-graded": NoisyGraded,
+    "thresholds": Thresholds,
+    "checklist": Checklist,
+}
