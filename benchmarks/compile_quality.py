@@ -20,7 +20,7 @@ from worlds import FIRST_PROMPT, WORLDS
 from holdgate.artifact.chat import Chat
 
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"
-FIRST_SEED = 1000  # the search was tuned on lower ones
+FIRST_SEED = 2000  # the search was tuned on lower ones
 BUDGETS = (200, 500, 1000, 2000)
 LATENCY = {"task": 0.2, "reflection": 2.0}
 

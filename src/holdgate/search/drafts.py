@@ -8,7 +8,7 @@ import random
 from dataclasses import replace
 
 from holdgate.search.candidate import Candidate, differences
-from holdgate.search.failures import MINIBATCH_SIZE, Failures
+from holdgate.search.failures import BATCHES, MINIBATCH_SIZE, Failures
 from holdgate.search.merge import merge
 from holdgate.search.race import Estimate, Priors
 from holdgate.search.reflection import Minibatch, Reflector
@@ -19,7 +19,8 @@ RUN = 4  # reflections between two races, while runs win
 RIVALS = 2  # reflections that race each other, once they do not
 FULL_PRIOR = 0.02  # the gain expected of a child that mends all the failures it was shown
 STALLED_AFTER = 3  # proposals without a gain
-TIGHT, TIGHT_RUNS = 400, 3  # with fewer rows than that, a race is so large a share that several runs go before it
+UNRACED = 3  # runs before the first race, where gains are largest
+TIGHT = 400  # rows. With fewer, a race is so large a share that it is always so many
 COMMON = 0.25  # of rows must fail, or finding enough for a run would cost more than the races that it saves
 MENDING = 0.2  # of what such a run was shown, for the next to follow
 
@@ -71,15 +72,16 @@ class Drafts:
         singles = self._reflector.rewrite(asked)
         end = self._merged(list(singles)) if len(singles) > 1 else next(iter(singles), None)
         if not end:
-            self._at_once = 1 if singles else self._at_once  # whole rewrites add up only in turn
             self._race_rivals(singles, len(asked))
+            if singles and self._at_once > 1:  # they are whole rewrites, which add up only in turn
+                self._at_once, self._runs_win, self._stats.is_careful = 1, True, False
             return
-        end = self._learnt(end, minibatches, done=len(asked))
-        for _ in range(TIGHT_RUNS - 1 if self._is_tight else 0):
+        is_first, end = not self._taught, self._learnt(end, minibatches, done=len(asked))
+        for _ in range(UNRACED - 1 if self._is_tight or is_first else 0):
             if self._state.evaluator.left <= 4 * self._state.race.batch_size:
                 break
-            more = self._minibatches(minibatches[0].name, end, RUN)
-            if not more or self._taught[end].mended_by(end) <= MENDING:
+            more = self._minibatches(minibatches[0].name, end, RUN, batches=1)
+            if not more or self._failures.rate <= COMMON or self._taught[end].mended_by(end) <= MENDING:
                 break
             end, singles = self._learnt(end, more, done=0), {}
         self._racing.append(end)
@@ -102,7 +104,7 @@ class Drafts:
         There are none if it goes on from a run that has been screened.
         """
         state, taught = self._state, self._taught[end]
-        if self._stats.builds_ahead:
+        if self._stats.builds_ahead or (self._at_once > 1 and state.best is state.start):
             state.race.send_first_look(state.best, end)
         priors = screened(state, {end: taught}) if singles else {end: FULL_PRIOR}
         can_spare = state.evaluator.left > len(taught.rows) + 4 * state.race.batch_size
@@ -137,10 +139,10 @@ class Drafts:
         self._contenders += [each for each, estimate in estimates.items() if estimate.mean > -estimate.spread]
         return estimates
 
-    def _minibatches(self, name: str, parent: Candidate, count: int) -> list[Minibatch]:
+    def _minibatches(self, name: str, parent: Candidate, count: int, batches: int = BATCHES) -> list[Minibatch]:
         count = self._failures.affordable(count)
         taught = self._taught.get(parent)  # what a run has not mended is shown again
-        self._failures.find(parent, MINIBATCH_SIZE * count, taught.rows if taught else ())
+        self._failures.find(parent, MINIBATCH_SIZE * count, taught.rows if taught else (), batches)
         return [Minibatch(parent, name, rows) for rows in self._failures.deal(parent, name, count)]
 
     def _parent(self) -> Candidate:

@@ -11,7 +11,7 @@ from holdgate.search.state import SearchState
 
 MINIBATCH_SIZE = 5  # failures shown to one reflection
 _FEWEST = 3  # that are worth a reflection of their own
-_SEARCH_STEPS = 4
+BATCHES = 4  # of rows, in one search for failures
 
 
 class Failures:
@@ -37,7 +37,7 @@ class Failures:
         """Of so many, each with its failures, their screening and its share of a race."""
         return max(1, min(reflections, (self._evaluator.left - self._state.race.batch_size) // (3 * MINIBATCH_SIZE)))
 
-    def find(self, candidate: Candidate, count: int, again: Sequence[int] = ()) -> None:
+    def find(self, candidate: Candidate, count: int, again: Sequence[int] = (), batches: int = BATCHES) -> None:
         """Try the candidate on more rows until about `count` failures are known, likeliest failures first.
 
         Each batch is as large as should do, since every one waits for its slowest reply. The first holds `again` too.
@@ -47,7 +47,7 @@ class Failures:
         untried = [row for row in self._train if row not in candidate.results and row not in again]
         untried.sort(key=lambda row: self._hope(row, last_score.get(row)))
         spare = 2 * self._evaluator.left // 3  # for the rest of the search, once there is any failure to learn from
-        for step in range(_SEARCH_STEPS):
+        for step in range(batches):
             missing = count - sum(self._times_shown[row] < 2 for row in self.known(candidate))
             is_short = missing > count * (0.75 if step else 0.5)
             size = math.ceil((missing - len(again) / 2) / self.rate) if is_short else 0

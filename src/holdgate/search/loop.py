@@ -15,7 +15,7 @@ from holdgate.search.confirm import CLEAR, CONFIRM_ROWS, LIKELY, PLAUSIBLE, Conf
 from holdgate.search.evaluator import Evaluator
 from holdgate.search.optimizers import Optimizer
 from holdgate.search.owner import OutOfBudget
-from holdgate.search.race import Race
+from holdgate.search.race import PATIENCE, Race
 from holdgate.search.state import SearchState
 
 Outcome = Literal["converged", "improved", "plateau"]
@@ -207,6 +207,10 @@ class Search:
     def _solves(self, candidate: Candidate) -> bool:
         step = self._race.batch_size
         rows = self._race.fair_rows(candidate)[: min(SOLVED_AFTER, self._evaluator.left)]
+        # Every race will want these, and there is little else to send yet. How far money will reach is not known yet.
+        if self._window > 4 * step and not self._evaluator.owner.has_cost_cap:
+            self._evaluator.send([(candidate, rows[: step // 4])])
+            self._evaluator.send([(candidate, rows[: self._window * 3 // 10])], PATIENCE)
         for length in (step // 4, step, 3 * step, SOLVED_AFTER):
             self._evaluator.run([(candidate, rows[:length])])
             if any(candidate.results[row].score < 1 for row in rows[:length]):

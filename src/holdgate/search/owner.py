@@ -37,7 +37,7 @@ class OwnerProxy:
     """
 
     def __init__(self, post: Post, max_calls: int, *, has_cost_cap: bool = False) -> None:
-        self._post, self.max_calls, self._has_cost_cap = post, max_calls, has_cost_cap
+        self._post, self.max_calls, self.has_cost_cap = post, max_calls, has_cost_cap
         self.spent = self.reflections = 0
         self.reserve = 0.0
         self._total, self._lock = max_calls, threading.Lock()
@@ -101,7 +101,7 @@ class OwnerProxy:
 
     def _spend(self, calls: int, question: Json) -> Future[Json]:
         with self._lock:
-            if self._has_cost_cap and self._unread and self.spent >= self._next_reckoning:
+            if self.has_cost_cap and self._unread and self.spent >= self._next_reckoning:
                 self._reckon()
             if calls > self.left:
                 raise OutOfBudget
@@ -116,7 +116,7 @@ class OwnerProxy:
             if "used" not in answer:
                 self._total = 0
                 raise OutOfBudget
-            if not self._has_cost_cap:
+            if not self.has_cost_cap:
                 self._pace(answer["used"])
             elif not self._unread:
                 self._reckon()
