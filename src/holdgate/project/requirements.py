@@ -15,7 +15,7 @@ FILE = ".github/holdgate-requirements.txt"
 _HEADING = "# What the workflows install. Add what your grader, metric and programs import.\n"
 # The line that installs holdgate, by its name, a wheel or `.`; or the commented one that waits for an address.
 _LINE = re.compile(
-    r"(?m)^(?P<name>(?:# (?=holdgate\[.*HOST/PATH))?holdgate(?![\w-])|[^\s#]*holdgate[^\s\[]*\.whl|\.(?=\[))"
+    r"(?<![^\r\n])(?P<name>(?:# (?=holdgate\[.*HOST/PATH))?holdgate(?![\w-])|[^\s#]*holdgate[^\s\[]*\.whl|\.(?=\[))"
     r"(?:\[(?P<extras>[^\]]*)\])?(?P<rest>[^\r\n]*)"
 )
 _IMPORTED = {"dspy": "dspy", "litellm": "litellm", "mlflow": "mlflow", "pyarrow": "parquet"}
