@@ -157,3 +157,11 @@ def test_one_common_slip_among_clear_rows_is_found(spoilt, known):
     labels = ["account" if label == "refund" else "refund" for label in truth[:spoilt]] + truth[spoilt:]
     answers = [label if number % 12 < known else None for number, label in enumerate(truth)]
     assert [each.row for each in doubts(rows, labels, {"model": answers}, 140)] == list(range(spoilt))
+
+
+def test_before_a_baseline_the_prompt_is_scored_and_each_failure_says_why(empty, provider):
+    provider.answer = answer
+    empty.add(routing.rows(120))
+    result = empty("eval", TASK)
+    assert {row["feedback"] for row in result["rows"] if row["score"] < 1} == {"intent should be refund, not delivery."}
+    assert empty.text("eval", TASK).startswith(f"{TASK}, prompt: ")

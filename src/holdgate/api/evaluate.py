@@ -44,7 +44,8 @@ def evaluate(
     history, rows = task.history(), task.rows(on)
     task.check_weights()
     evaluator = Evaluator(task, history, read_grader(task), session, secret=False)
-    sides = dict(each for name in which or ["served"] for each in _sides(task, history, evaluator, name, models))
+    which = which or ["served" if history.state.served else "prompt"]
+    sides = dict(each for name in which for each in _sides(task, history, evaluator, name, models))
 
     async def mark() -> None:
         async with evaluator.runner("Evaluating", list(sides.values()), rows) as runner:

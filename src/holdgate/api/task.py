@@ -258,6 +258,7 @@ class Task:
     ) -> Evaluated:
         """Score the served version, or those named, on dev or training rows. It never reads a held-out row.
 
+        While nothing is served, it scores prompt.yaml.
         With `models`, each runs on those entries of `models` in place of its own. `out` ends in .csv or .html.
         """
         from holdgate.api.evaluate import evaluate

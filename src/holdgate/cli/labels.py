@@ -3,7 +3,7 @@
 from holdgate.results.labels import Labelled, LabelPlan
 
 _HOW = (
-    "Fill in the empty columns: the right answer or, under `better`, a, b or tie. A row that is left empty goes on "
+    "Fill in the right answers, or a, b or tie if the sheet has a column `better`. A row that is left empty goes on "
     "waiting. Write `skip` where nobody can tell; that counts against the candidate."
 )
 

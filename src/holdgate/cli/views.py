@@ -22,7 +22,7 @@ _SOURCES = {
 _OUTCOMES = {
     "converged": "converged: the prompt already solves every row that was tried",
     "improved": "improved",
-    "plateau": "plateau: nothing was clearly better, so that is the candidate",
+    "plateau": "plateau: nothing was clearly better, so the prompt is unchanged",
 }
 
 
@@ -108,7 +108,7 @@ def _added(result: setup.Added) -> str:
         }
         return _facts(f"Added {result.task}, with no rows yet.", {"outputs": ", ".join(result.outputs), **steps})
     facts = {
-        "rows": ", ".join(f"{count:,} {side}" for side, count in result.rows.items()),
+        "rows": ", ".join(f"{count:,} {side.replace('heldout', 'held-out')}" for side, count in result.rows.items()),
         "left out": result.left_out and f"{result.left_out} rows that duplicate a held-out row",
         "outputs": ", ".join(f"{name} ({spec['type']})" for name, spec in result.outputs.items()),
         "metric": result.metric,

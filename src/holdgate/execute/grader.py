@@ -32,7 +32,7 @@ class Grader:
         child.quote_output &= not secret
         result = await child.call({"answers": [vars(answer) for answer in answers], "secret": secret})
         try:
-            scores = [Score(value, parts=dict(parts)) for value, parts in result]
+            scores = [Score(value, "" if secret else str(why), dict(parts)) for value, why, parts in result]
             values = [value for score in scores for value in (score.value, *score.parts.values())]
             if len(scores) == len(answers) and all(0 <= value <= 1 for value in values):
                 return scores

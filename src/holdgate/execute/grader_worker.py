@@ -25,7 +25,8 @@ def main(channel: Channel, code: Path) -> None:
             if time.monotonic() - last_word > 0.1:  # the time limit is for a row, however many come at once
                 channel.send({"working": True})
                 last_word = time.monotonic()
-        channel.send({"result": [[score.value, score.parts] for score in scores]})
+        is_secret = batch["secret"]  # feedback may quote a row
+        channel.send({"result": [[each.value, "" if is_secret else each.feedback, each.parts] for each in scores]})
 
 
 def _find(code: Path, stem: str, function: str) -> tuple[str, Callable[..., Any]] | None:
