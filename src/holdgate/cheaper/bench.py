@@ -113,11 +113,11 @@ class Bench:
         good = (side for side in self.tried if self.is_good(side) and self.is_cheaper(side))
         return min([MOST_OF_THE_COST, *(self.costs(side).share for side in good)])
 
-    def choice(self) -> Side | None:
-        """The cheapest that is likely to pass, or else the likeliest that seems to be within the margin."""
+    def choice(self, errors: float = 0) -> Side | None:
+        """The cheapest that is likely to pass, or else the likeliest within the margin, give or take `errors`."""
         sides = sorted(filter(self.is_cheaper, self.tried), key=lambda side: self.costs(side).share)
         likely = next((side for side in sides if self.chance(side) >= LIKELY), None)
-        within = (side for side in sides if self.shortfall(side) < 0)
+        within = (side for side in sides if self.shortfall(side, errors) < 0)
         return likely or max(within, key=lambda side: self.is_good(side) or self.chance(side), default=None)
 
     def offer(self, side: Side, *, is_chosen: bool) -> Offer:

@@ -71,7 +71,8 @@ class CheaperSearch:
         bench, reflections = wait_for(self._search())
         if not bench.tried:
             raise UnavailableError("A cap was reached before any model was measured. Raise it, and run this again.")
-        chosen = bench.choice()
+        # By agreement alone, a model that is just as good looks worse. Unless it is far off, people's labels decide.
+        chosen = bench.choice(errors=2 if _rows_of(task)[2] < 1 else 0)
         # With nothing to offer, the served version is the candidate, on which the gate spends no attempt.
         candidate = (chosen or bench.served).version
         path, frontier = save_candidate(task, candidate), self._frontier(bench, chosen)
