@@ -297,8 +297,10 @@ def test_a_request_alone_is_served_and_gets_its_rows_later(empty):
     empty("baseline", TASK)
     assert empty.served().request(shop="Acme", message="Hi")["messages"][0]["content"].endswith("brief. Never promise.")
     assert empty("verify")["ok"] and empty("status") and empty("cycle") and empty("run", "--all")
-    for command in ("compile", "eval", "plan", "run"):
+    for command in ("compile", "eval", "run"):
         assert f"holdgate add {TASK} --data FILE" in empty.error(command, TASK)
+
+    assert empty("plan", TASK)["rows"] == 0
 
     data = write_rows(empty.root / "rows.jsonl", support_rows())
     assert sum(empty("add", TASK, "--data", data)["rows"].values()) == 12

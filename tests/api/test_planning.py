@@ -26,9 +26,10 @@ def test_add_warns_when_the_split_could_hardly_ever_pass(empty):
     assert "could hardly ever pass" in empty.stderr
 
 
-def test_add_is_quiet_with_enough_rows(empty):
+def test_with_enough_rows_add_says_only_what_may_be_published(empty):
     assert empty.add(routing.rows(400))["detectable_gain"] < 0.12
-    assert empty.stderr == ""
+    [note] = empty.stderr.splitlines()
+    assert note.startswith("A version may pick demos")
 
 
 def test_calibrate_uses_the_tasks_own_scores(team):

@@ -13,7 +13,6 @@ from holdgate.models.flight import Flight
 from holdgate.models.line import Line
 from holdgate.models.reply import ProviderError, Reply
 from holdgate.models.verbatim import Verbatim
-from holdgate.stats.bursts import LONG_RUN
 
 _SPARE_BUDGET = 0.5  # past this share of a cap, only calls that are surely needed are made
 
@@ -42,9 +41,9 @@ class Gateway:
         revisions, replies = line.revisions, await line.complete(requests, samples)
         if not any(reply.is_blank for reply in replies):
             return replies
-        if line.has_answers or line.blanks >= LONG_RUN:
+        if line.has_answers or line.blanks > 1:
             await line.settle()
-        else:
+        if not line.has_answers:
             line.forget_blanks()  # too few to tell whose they are
         return replies if line.revisions == revisions else await line.complete(requests, samples)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from holdgate.api.add.source import Source
 from holdgate.artifact.outputs import Output, is_blank
+from holdgate.data.chats import end_with_answers
 from holdgate.data.infer import infer_input
 from holdgate.data.intake import read_rows
 from holdgate.data.rows import Fields
@@ -23,6 +24,8 @@ def only_inputs(source: Source, inputs: Sequence[str], labels: Sequence[str]) ->
     with suppress(InputError):  # the caller's own reading says what is wrong
         if source.data is not None and source.heldout is None and inputs and labels and not source.paths:
             records = read_rows(source.data, inputs, {}).records
+            if any(end_with_answers(records, name) for name in inputs):
+                return []
             filled = {name.casefold() for each in records for name, cell in each.cells.items() if not is_blank(cell)}
             others = filled - {name.casefold() for name in inputs}
             return records if others <= _ABOUT_A_REQUEST - {name.casefold() for name in labels} else []
