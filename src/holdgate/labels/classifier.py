@@ -1,8 +1,9 @@
 """A classifier with no language model: logistic regression on the TF-IDF of a row's words and their pieces."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import count, pairwise
 from typing import Any
 
@@ -28,9 +29,20 @@ def features_of(rows: Sequence[Row]) -> Features:
     from scipy import sparse  # slow to load, and most commands and tasks fit nothing
 
     numbers: dict[str, int] = defaultdict(count().__next__)
-    columns, ends = [], [0]
+
+    @cache
+    def of_word(field: int, word: str) -> list[int]:
+        own = sorted(pieces(word, f"{field}:"))  # in one order, so that sums round alike on every run
+        return [numbers[each] for each in (*own, f"{field}={word}")]
+
+    columns: list[int] = []
+    ends = [0]
     for row in rows:
-        columns += [numbers[piece] for piece in ("", *_pieces_of(row))]  # the first serves as an intercept
+        its_own = {numbers[""]}  # which serves as an intercept
+        for field, its_words in enumerate(map(_words_in, row.inputs.values())):
+            its_own.update(*[of_word(field, word) for word in its_words])
+            its_own.update([numbers[f"{field}={first} {second}"] for first, second in pairwise(its_words)])
+        columns += its_own
         ends.append(len(columns))
     found = sparse.csr_array((np.ones(len(columns), np.float32), columns, ends), shape=(len(rows), len(numbers)))
     rows_with = found.sum(axis=0)
@@ -41,13 +53,9 @@ def features_of(rows: Sequence[Row]) -> Features:
     return (sparse.diags_array(1 / lengths) @ weighed[:, commonest]).astype(np.float32).tocsr()
 
 
-def _pieces_of(row: Row) -> Iterator[str]:
-    for number, value in enumerate(row.inputs.values()):
-        text = as_text(value)
-        text = text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]} {text[-_ENDS:]}"
-        its_words = words(text)
-        whole = {f"{number}={phrase}" for phrase in (*its_words, *map(" ".join, pairwise(its_words)))}
-        yield from sorted(pieces(text, f"{number}:") | whole)  # in one order, so that sums round alike on every run
+def _words_in(value: object) -> list[str]:
+    text = as_text(value)
+    return words(text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]} {text[-_ENDS:]}")
 
 
 def classes_of(labels: Sequence[str]) -> tuple[list[str], Classes]:
