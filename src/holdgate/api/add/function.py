@@ -5,7 +5,6 @@ from pathlib import Path
 
 from holdgate.artifact.function import PROMPT_NAME
 from holdgate.errors import InputError
-from holdgate.execute.function.description import parameters_of
 from holdgate.execute.sandboxes import sandbox_rules
 from holdgate.execute.source import source_in
 from holdgate.project.layout import ProjectConfig
@@ -24,6 +23,8 @@ def inputs_of(
     project: ProjectConfig, task: str, entry: str, code: dict[str, str], given: Sequence[str]
 ) -> Sequence[str]:
     """The columns that were given, if the function can be called with them, or else its own parameters."""
+    from holdgate.execute.function.description import parameters_of  # it loads an HTTP client and server
+
     put_there = source_in(project.root / "compile" / task) if TASK_NAME.fullmatch(task) else {}  # for it to read
     found = parameters_of(entry, put_there | code, sandbox_rules(project))
     if given and (missing := [name for name in found.required if name not in given]):
