@@ -7,6 +7,7 @@ from holdgate.artifact.version import Version
 from holdgate.errors import InputError
 from holdgate.execute.executors import Job, Means
 from holdgate.execute.kinds import executor_for
+from holdgate.execute.relatives import Relatives
 from holdgate.execute.sandboxes import crew_of
 from holdgate.execute.written import as_written
 from holdgate.models.budget import Budget
@@ -35,7 +36,7 @@ async def try_request(task: TaskConfig, progress: Progress) -> str:
         crew_of(task.project) as crew,
         open_gateway(endpoints, Caching(None, 0), Budget(), lambda: None) as gateway,
     ):
-        means = Means(endpoint, Line(gateway, endpoint, task.name).complete, crew, secret=False)
+        means = Means(endpoint, Line(gateway, endpoint, task.name).complete, crew, secret=False, relatives=Relatives())
         try:
             async with executor_for(version, means) as executor:
                 [answered] = await executor.run([Job(version.texts, inputs)])

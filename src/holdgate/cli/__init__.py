@@ -1,5 +1,7 @@
 """The command line. It parses the arguments, calls one method of the API, and shows the result."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -14,6 +16,10 @@ Outcome = tuple[object, str, int]  # what `--json` prints, what a person reads, 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if argv is None and "serve" not in words:
+        # The process is ours and will soon end. Searching its modules and rows for garbage is slow, and finds none.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     try:
         data, text, exit_code = _run([word for word in words if word != "--json"], "--json" in words)
     except HoldgateError as error:

@@ -95,7 +95,7 @@ class Evaluator:
             for side in sides:
                 has_new_code = side.name == CANDIDATE and side.version.code
                 trial = [row.to_send() for row in task.rows_if_any("dev")] if has_new_code else []
-                means = Means(side.endpoint, lines[side].complete, crew, self.secret, trial, relatives)
+                means = Means(side.endpoint, lines[side].complete, crew, self.secret, relatives, trial)
                 executors[side] = await stack.enter_async_context(executor_for(side.version, means))
             yield Runner(rows, executors, lines, grader, samples, self.secret)
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Texts
-from holdgate.execute.relatives import Relatives
 from holdgate.models.cache import Request
-from holdgate.models.endpoint import Endpoint
 from holdgate.models.reply import Reply
-from holdgate.sandbox.pool import Crew
+
+if TYPE_CHECKING:  # slow to load, and a command that only reads a version runs nothing
+    from holdgate.execute.relatives import Relatives
+    from holdgate.models.endpoint import Endpoint
+    from holdgate.sandbox.pool import Crew
 
 # Gives a reply for each numbered sample of each request.
 Complete = Callable[[Sequence[Request], Sequence[int]], Awaitable[list[Reply]]]
@@ -51,11 +53,11 @@ class OneCall(Protocol):
 class Means:
     """What an executor works with."""
 
-    endpoint: Endpoint
+    endpoint: "Endpoint"
     complete: Complete
-    crew: Crew
+    crew: "Crew"
     secret: bool  # whether the rows are ones that the optimizer must learn nothing of
+    relatives: "Relatives"
     # Rows that are no secret, on which new code must show that it runs at all.
     # A served program gets none: however broken, it must be there for a candidate to beat.
     trial: Sequence[Values] = ()
-    relatives: Relatives = field(default_factory=Relatives)

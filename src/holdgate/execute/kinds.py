@@ -10,10 +10,7 @@ from holdgate.artifact.dspy import Dspy
 from holdgate.artifact.function import Function
 from holdgate.artifact.version import Version
 from holdgate.execute import chat
-from holdgate.execute.dspy import description, executor
 from holdgate.execute.executors import Executor, Means
-from holdgate.execute.function import description as function_description
-from holdgate.execute.function import executor as function_executor
 from holdgate.project.layout import TaskConfig
 
 
@@ -24,18 +21,31 @@ class Kind:
     has_code: bool  # whether the other files in its task's folder are its source
 
 
-_KINDS: dict[type[Version], Kind] = {
-    Chat: Kind(chat.build, chat.start, has_code=False),
-    Dspy: Kind(description.build, executor.start, has_code=True),
-    Function: Kind(function_description.build, function_executor.start, has_code=True),
-}
+def _chat() -> Kind:
+    return Kind(chat.build, chat.start, has_code=False)
+
+
+def _dspy() -> Kind:
+    from holdgate.execute.dspy import description, executor
+
+    return Kind(description.build, executor.start, has_code=True)
+
+
+def _function() -> Kind:
+    from holdgate.execute.function import description, executor
+
+    return Kind(description.build, executor.start, has_code=True)
+
+
+# Each is loaded when it is met, since the kinds with code bring a sandbox and a server with them.
+_KINDS: dict[type[Version], Callable[[], Kind]] = {Chat: _chat, Dspy: _dspy, Function: _function}
 
 
 def kind_of(task: TaskConfig) -> Kind:
     if task.policy.function:
-        return _KINDS[Function]
-    return _KINDS[Dspy if task.policy.program else Chat]
+        return _KINDS[Function]()
+    return _KINDS[Dspy if task.policy.program else Chat]()
 
 
 def executor_for(version: Version, means: Means) -> AbstractAsyncContextManager[Executor]:
-    return _KINDS[type(version)].start(version, means)
+    return _KINDS[type(version)]().start(version, means)

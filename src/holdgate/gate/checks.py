@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from holdgate.artifact.outputs import Values
 from holdgate.artifact.version import Version
 from holdgate.data.rows import Row
-from holdgate.data.split import apart_from
 from holdgate.execute.written import as_written
 from holdgate.heldout.cases import HeldOut
 from holdgate.project.layout import TaskConfig
@@ -73,6 +72,8 @@ def _has_their_relatives(candidate: Version, control: Version, heldout: HeldOut)
     """Among the bank's rows that people wrote. The split has kept the task's own apart from the held-out ones."""
     if not (rows := [_as_row(row, candidate) for row in new_bank_rows(candidate, control)]):
         return False
+    from holdgate.data.split import apart_from  # it loads numpy, which publishing seldom needs
+
     visible = {row.text for row in heldout.task.visible_rows()}
     written = [row for row in rows if row.text not in visible]
     return bool(written) and len(apart_from(written, heldout.rows)) < len(written)

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -28,6 +28,12 @@ NOT_SOURCE = {PROMPT_FILE, JUDGE_FILE, "train.jsonl", "dev.jsonl", f"{MODEL_LABE
 _last_read: dict[str, tuple[object, list[Row]]] = {}
 
 
+@lru_cache(maxsize=4)
+def _policy_in(path: Path, text: str) -> Policy:
+    """Each step of a command reads the file anew, and YAML is slow to parse."""
+    return read_policy(Document(path, text))
+
+
 @dataclass(frozen=True)
 class ProjectConfig:
     root: Path
@@ -35,7 +41,7 @@ class ProjectConfig:
 
     @classmethod
     def read(cls, root: Path) -> Self:
-        return cls(root, read_policy(Document.read(root / POLICY_FILE)))
+        return cls(root, _policy_in(path := root / POLICY_FILE, files.read_text(path)))
 
     @staticmethod
     def root_above(start: Path) -> Path:

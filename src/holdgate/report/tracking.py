@@ -17,6 +17,12 @@ from time import time
 from holdgate.report.summary import Page
 
 PATIENCE = 60
+# A fifth of MLflow's loading time would go on searching its modules for garbage.
+_HELPER = """
+import gc, runpy
+gc.set_threshold(50_000)
+runpy.run_module("holdgate.report.mlflow_helper", run_name="__main__")
+"""
 _QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -60,7 +66,7 @@ class Tracker:
 
     def start(self) -> None:
         if self.is_on and self._helper is None:
-            command = [sys.executable, "-I", "-m", "holdgate.report.mlflow_helper", str(self._root), *self._names]
+            command = [sys.executable, "-I", "-c", _HELPER, str(self._root), *self._names]
             self._helper = subprocess.Popen(command, env=helper_environment(), stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
     def add(self, record: Run | Served) -> None:

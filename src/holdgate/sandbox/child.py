@@ -1,5 +1,6 @@
 """The child's side: confine itself, prove it, and only then start the job."""
 
+import gc
 import importlib
 import json
 import os
@@ -81,7 +82,10 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (launch["memory"], launch["memory"]))
     channel.listen()
     try:
+        gc.disable()  # searching DSPy's modules for garbage is slow, and finds none
         job = importlib.import_module(launch["job"])
+        gc.freeze()
+        gc.enable()
         sys.path.insert(0, launch["code"])
         job.main(channel, Path(launch["code"]))
     except HoldgateError as error:

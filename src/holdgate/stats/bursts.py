@@ -8,7 +8,6 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import pdtrc, xlogy
 
 Flags = NDArray[np.bool_]
 
@@ -39,6 +38,8 @@ def under_way(blank: Flags) -> Flags:
 
 def _come_together(blank: Flags) -> bool:
     """Whether too many blanks follow another: many short bursts (after Wald and Wolfowitz, 1940)."""
+    from scipy.special import pdtrc  # slow to load, and most runs have no blank reply
+
     count, neighbours = np.count_nonzero(blank), np.count_nonzero(blank[1:] & blank[:-1])
     return bool(neighbours and pdtrc(neighbours - 1, count * (count - 1) / len(blank)) < _FALSE_ALARMS)
 
@@ -66,4 +67,6 @@ def _richest(values: NDArray[np.float64]) -> slice:
 
 def _fit(blanks: int, calls: int) -> float:
     """The log-likelihood of so many blanks, at their own rate."""
+    from scipy.special import xlogy
+
     return float(xlogy(blanks, blanks) + xlogy(calls - blanks, calls - blanks) - xlogy(calls, calls))

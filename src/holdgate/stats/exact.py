@@ -9,7 +9,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtrc, gammaln
 
 from holdgate.stats.betting import Differences
 
@@ -20,6 +19,8 @@ _NEGLIGIBLE = 1e-40
 @lru_cache(maxsize=2048)
 def _tosses(trials: int) -> NDArray[np.float64]:
     """The chance of each number of wins."""
+    from scipy.special import gammaln  # slow to load, and most commands test nothing
+
     wins = np.arange(trials + 1)
     ways = gammaln(trials + 1) - gammaln(wins + 1) - gammaln(trials - wins + 1)
     return np.asarray(np.exp(ways - trials * np.log(2)))
@@ -37,8 +38,11 @@ def _sum_of(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[
     return chances
 
 
+@lru_cache(maxsize=2**16)
 def at_least(wins: int, trials: int) -> float:
     """The chance of so many wins in fair coin tosses."""
+    from scipy.special import bdtrc
+
     return float(bdtrc(wins - 1, trials, 0.5)) if wins else 1.0
 
 
