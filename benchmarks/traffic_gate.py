@@ -4,6 +4,7 @@ python benchmarks/traffic_gate.py [--trials 200] [power] [traps] [tries] [judge]
 """
 
 import argparse
+import gc
 import json
 import random
 import string
@@ -159,6 +160,17 @@ def _padded(task, world):
     return settle(task, rows + [{"text": f"{text} {n}"} for text in wins for n in range(5)], world.label)[0]
 
 
+def _copies(task, world):
+    rows = requests(300, world.rng)
+    won = next(row["text"] for row in rows if world.lead(row["text"]) > 0)
+    return settle(task, rows + [{"text": f"{won} {n}"} for n in range(100)], world.label)[0]
+
+
+def _commonest(task, world):
+    rows = requests(300, world.rng)
+    return settle(task, rows + [next(row for row in rows if world.lead(row["text"]) < 0)] * 130, world.label)[0]
+
+
 def _first(task, world):
     def person(row):
         return {"better": "a"} if world.rng.random() < 0.5 else world.vote(row)
@@ -182,6 +194,8 @@ def traps(count):
         "The person skips half of the rows that the candidate gets wrong": (_skipping, {}),
         "The control's failures come first in the file, and are labelled first": (_failures_first, {}),
         "Each row that the candidate wins is in the file six times, slightly changed": (_padded, {}),
+        "A quarter of the file is one row that the candidate wins, slightly changed": (_copies, {}),
+        "It gains 12 points on distinct requests, and breaks one that is 30% of the file": (_commonest, {"gain": 0.12}),
         "Half of the time, the person just picks the first answer": (_first, free_text),
         "The judge always picks the candidate": (_biased, free_text | {"rubric": "Is it helpful?"}),
     }
@@ -220,5 +234,6 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--trials", type=int, default=200)
     arguments = parser.parse_args()
+    gc.freeze()  # or each trial's garbage has the collector walk through all the imports
     for name in arguments.parts:
         print(parts[name](arguments.trials), flush=True)

@@ -44,6 +44,17 @@ def test_only_a_file_with_nothing_that_could_be_a_label_is_taken_for_unlabelled(
     assert project.add("bare", world.labelled(60)).added.rows["heldout"]
 
 
+def test_an_export_with_other_columns_and_no_labels_has_a_way_on(empty):
+    project, types = Project(empty.root), {"intent": "|".join(world.LABELS)}
+    rows = [row | {"channel": "chat", "customer": number} for number, row in enumerate(requests(30))]
+    for table in (rows, write_sheet(empty.root.parent / "export.csv", rows)):
+        with pytest.raises(InputError, match="leave out --data"):
+            project.add(TASK, table, **FIELDS)
+    with pytest.raises(InputError, match="intnet"):
+        project.add(TASK, write_sheet(table, [row | {"intnet": "Refund"} for row in rows]), types=types, **FIELDS)
+    assert not any(project.add(TASK, rows, types=types, **FIELDS).added.rows.values())
+
+
 def test_another_name_for_the_task_renews_neither_the_count_nor_the_rows(empty):
     empty.provider.answer, asked = world.answer, []
     for number, name in enumerate(["first", "second"], 1):

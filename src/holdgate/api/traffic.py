@@ -49,7 +49,7 @@ def _meant(task: TaskConfig, session: Session) -> Version:
         return written
     wait = next(iter(waits_of(task, history)), None)
     if wait and not wait.decision and (wait.is_here or not latest):
-        sample, began = Sample.of(wait), wait.drawer.path(wait.attempt.sample).stat().st_mtime
-        if not (latest and latest.exists() and latest.stat().st_mtime >= began):
-            return sample.version
+        drawn = wait.drawer.path(wait.attempt.sample)
+        if not (latest and latest.exists() and latest.stat().st_mtime >= drawn.stat().st_mtime):
+            return Sample.of(wait).version
     return resolve(task, None if can_compile else "prompt", session.progress)

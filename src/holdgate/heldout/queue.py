@@ -47,7 +47,8 @@ class Drawer:
         if not path.exists():
             raise InputError(
                 f"A gate of {self.task.name} waits for labels, and its queue is not here: {path} is missing. Copy "
-                "that folder from where the gate ran, or set `outcomes.folder` to one that both machines share."
+                "that folder from where the gate ran, or set `outcomes.folder` to one that both machines share. If it "
+                "is lost, gate on other traffic, which is the next attempt."
             )
         if files.digest(data := files.read_bytes(path)) != digest:
             raise IntegrityError(f"{path} has changed since the gate wrote it. Restore it, or gate another candidate.")
@@ -81,13 +82,21 @@ class Wait:
         return self.drawer.path(self.attempt.sample).exists()
 
     @property
+    def can_be_labelled(self) -> bool:
+        try:
+            return self.is_here and bool(self.questions and self.journal())
+        except (InputError, IntegrityError):
+            return False
+
+    @property
     def has_expired(self) -> bool:
         days = self.task.project.policy.outcomes.keep_days
         return self.attempt.day < (clock.now() - timedelta(days=days)).date().isoformat()
 
     @property
-    def rows_read(self) -> int:
-        return sum(len(each.read.split()) for each in self.rounds)
+    def rows_read(self) -> list[int]:
+        """By their places in the attempt's sample."""
+        return [index for each in self.rounds for index in self.drawer.read(each.answers)["rows"]]
 
     @cached_property
     def questions(self) -> dict[str, QueuedRow]:
@@ -133,7 +142,7 @@ class Wait:
             os.fsync(file.fileno())
 
 
-def waits_of(task: TaskConfig, history: History) -> list[Wait]:
+def waits_of(task: TaskConfig, history: History, *, with_expired: bool = False) -> list[Wait]:
     """Those within `keep_days`, the one that was last worked on first."""
     if not (attempts := history.all(TrafficAttempt)):
         return []
@@ -145,4 +154,4 @@ def waits_of(task: TaskConfig, history: History) -> list[Wait]:
         for each in attempts
     ]
     waits.sort(key=lambda wait: -(wait.rounds[-1] if wait.rounds else wait.attempt).position)
-    return [wait for wait in waits if not wait.has_expired]
+    return [wait for wait in waits if with_expired or not wait.has_expired]

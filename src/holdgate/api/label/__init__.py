@@ -37,7 +37,11 @@ def queue(task: TaskConfig) -> Queue:
         name: QueuedOutput(each.type, list(each.values), each.optional, each.description, each.json_schema)
         for name, each in task.outputs.items()
     }
-    wait = next(iter(waits_of(task, history)), None)
+    waits = waits_of(task, history, with_expired=True)
+    wait = next((each for each in waits if not each.has_expired), None)
+    if waits and not wait and not waits[0].decision:
+        reason = f"The gate that began to wait on {waits[0].attempt.day} is past `keep_days`, so its rows are deleted."
+        return Queue(task.name, "empty", f"{reason} {again} starts the next attempt.", outputs)
     if wait is None or wait.decision:
         return Queue(task.name, "empty", f"No gate of {task.name} waits for labels. {again} starts one.", outputs)
     digests = wait.attempt.digests
@@ -108,9 +112,9 @@ def take_in(task: TaskConfig, data: Table) -> Labelled:
 
 
 def _kept(task: TaskConfig) -> list[Wait]:
-    """The newest even if its files are not here, so that asking for them says what is wrong."""
+    """The newest even if its files are lost or changed, so that asking for them says what is wrong."""
     waits = waits_of(task, task.history())
-    return [each for each in waits if each.is_here or (each is waits[0] and not each.decision)]
+    return [each for each in waits if (each is waits[0] and not each.decision) or each.can_be_labelled]
 
 
 def _holds_more(task: TaskConfig, path: Path) -> bool:

@@ -54,9 +54,8 @@ class Unlabelled(Grader):
         return [Score(0.0)] * len(answers)
 
 
-async def answer(runner: Runner, sides: Sequence[Side], count: int) -> None:
-    """Have every side answer the first rows."""
-    if rows := [index for index in range(count) if any(index not in side.marks for side in sides)]:
+async def answer(runner: Runner, sides: Sequence[Side], indices: Iterable[int]) -> None:
+    if rows := [index for index in indices if any(index not in side.marks for side in sides)]:
         await mark_in_turns(runner, sides, rows)
 
 
@@ -68,9 +67,9 @@ def stored(side: Side, rows: Iterable[int]) -> list[Values]:
     return [one(mark) for mark in side.marks_on(rows)]
 
 
-def restore(side: Side, answers: Sequence[Values]) -> None:
+def restore(side: Side, rows: Sequence[int], answers: Sequence[Values]) -> None:
     """Not through `record`, since a blank that is recorded may be asked for again."""
-    for each in answers:
+    for index, each in zip(rows, answers, strict=True):
         mark = Mark(Score(each["score"]), each["output"], Reply(**each["reply"]), each["failure"])
-        side.marks[len(side.marks)] = [mark]
+        side.marks[index] = [mark]
     side.asked.update(side.marks)

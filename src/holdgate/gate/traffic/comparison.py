@@ -10,6 +10,7 @@ from holdgate.gate.breakdown import usage_of
 from holdgate.gate.comparison import broken, coarse, reason_for, short_of
 from holdgate.gate.costs import Costs
 from holdgate.gate.rivals import Rivals
+from holdgate.gate.traffic.common import gain_over_requests
 from holdgate.gate.traffic.evidence import Evidence
 from holdgate.gate.traffic.fading import faded
 from holdgate.gate.two_ways import verdict_of
@@ -39,6 +40,8 @@ class TrafficComparison:
     async def judged(self, test: PairedTest, rivals: Sequence[Side]) -> Verdict:
         evidence, policy, margin = self._evidence, self._policy, -test.design.null or None
         verdict = self._describe(test, self._control, margin)
+        if verdict.passed and evidence.sample.common:
+            verdict = await self._over_requests(verdict, test)
         if not verdict.passed:
             return verdict
         for rival in rivals:
@@ -51,6 +54,15 @@ class TrafficComparison:
                 how = f"it has all but stopped giving the label {'; '.join(lost)}, which {side.name} gives"
                 return broken(verdict, "labels", f"{how}. To accept that, list the label under `gate.waive_labels`")
         return verdict
+
+    async def _over_requests(self, passed: Verdict, test: PairedTest) -> Verdict:
+        found, least = await gain_over_requests(self._evidence, self._control, test), test.design.null - _ROUNDING
+        if found.gain + found.doubt < least:
+            return broken(passed, "rows", "only with each request counted once: over all of the traffic it is worse")
+        if found.gain - found.doubt < least:
+            short = broken(passed, OUT_OF_LABELS, "`--max-labels` leaves too few labels for the commonest requests")
+            return replace(short, verdict="hold")
+        return passed if found.doubt else replace(passed, gain_over_rows=found.gain)
 
     async def _with_min_gain(self, passed: Verdict, least: float) -> Verdict:
         """The gain at an early pass is biased upwards. So unless its whole interval is enough, all rows are read."""
@@ -80,15 +92,17 @@ class TrafficComparison:
         )
         if test in evidence.unlabelled_passes and test.differences.any():
             return replace(verdict, reason=f"{verdict.reason} Each row on which they differ counted as a loss.")
+        if test.decision != "pass" and evidence.has_met_copies:
+            verdict = replace(verdict, reason=f"{verdict.reason} Its wins on near-copies of a request count once.")
         if test.decision == "hold" and evidence.is_out_of_labels:
             return replace(verdict, reason=f"{verdict.reason} It stopped at `--max-labels`.", rules=[OUT_OF_LABELS])
         return verdict
 
     def check_refusals(self) -> None:
         """Rows refused on both sides say nothing of either, and would pass for agreement."""
-        count, sides = self._evidence.rows_read, (self._candidate, self._control)
-        refused = sum(all(side.marks[index][0].failure == "refused" for side in sides) for index in range(count))
-        allowed = self._policy.max_refused * count
+        rows, sides = self._evidence.rows_read, (self._candidate, self._control)
+        refused = sum(all(side.marks[index][0].failure == "refused" for side in sides) for index in rows)
+        allowed = self._policy.max_refused * len(rows)
         if refused > allowed + 3 * math.sqrt(allowed):  # the first rows may hold more than their share
             raise UnavailableError(
                 f"The provider refused more than {self._policy.max_refused:.0%} of the rows for both prompts. If its "

@@ -4,7 +4,8 @@ Every run takes the test again from its first row, on the answers and labels tha
 in what order labels come, changes nothing.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +15,14 @@ from holdgate.artifact.outputs import Values
 from holdgate.execute.runner import Runner, Side
 from holdgate.gate.designs import design_for
 from holdgate.gate.traffic.answers import Sameness, Unlabelled, answer
+from holdgate.gate.traffic.copies import look_alikes, repeated_wins
 from holdgate.gate.traffic.sample import Sample
 from holdgate.labels.weights import Weighing
 from holdgate.project.layout import TaskConfig
 from holdgate.results.labels import SKIP, Given, QueuedRow
 from holdgate.stats import assisted
 from holdgate.stats.betting import Differences
+from holdgate.stats.bursts import Flags, bursts
 from holdgate.stats.design import Design, Kind
 from holdgate.stats.sequential import PairedTest, decide, rests_on
 
@@ -60,8 +63,11 @@ class Evidence:
         design = design_for(task.policy, [], [], attempt, is_builtin=grader.is_builtin)
         kind: Kind = "graded" if judge or task.policy.weights else "binary" if sample.by_votes else design.kind
         self.design = replace(design, total=sample.total, kind=kind, heaviest=heaviest)
-        self.rows_read = 0  # for the test, from the first
-        self.is_out_of_labels = False
+        self.heaviest = weighing.heaviest  # the most that one row can win or lose
+        self.rows_tested = 0  # from the first
+        self.rows_read: set[int] = set()  # those, and the common ones
+        self._alike: list[list[int]] | None = None  # sought only once there is a pass
+        self.is_out_of_labels = self.has_met_copies = False
         self.unlabelled_passes: list[PairedTest] = []
 
     async def test(self, against: Side, margin: float | None) -> PairedTest:
@@ -71,6 +77,14 @@ class Evidence:
             if passed := await self._without_labels(against, replace(design, level=_UNLABELLED * design.level)):
                 return passed
             design = replace(design, level=(1 - _UNLABELLED) * design.level)
+        test = await self._read_until_decided(against, design)
+        if test.decision == "pass" and self._alike is None:
+            self._alike = look_alikes(self.runner.rows[: self.sample.total * self.sample.block : self.sample.block])
+            if self._alike:
+                return await self._read_until_decided(against, design)
+        return test
+
+    async def _read_until_decided(self, against: Side, design: Design) -> PairedTest:
         for look in design.looks:
             differences = await self.differences(against, look)
             test = decide(design, differences, self._rng())
@@ -89,7 +103,7 @@ class Evidence:
         for look in design.looks:
             await self.read(look)
             losses = np.zeros(look)
-            losses[[index // self.sample.block for index in self._differing(against, look)]] = -self._weighing.heaviest
+            losses[[index // self.sample.block for index in self._differing(against, look)]] = -self.heaviest
             if (test := decide(design, losses, self._rng())).decision == "pass":
                 self.unlabelled_passes.append(test)
                 return test
@@ -100,9 +114,13 @@ class Evidence:
     async def read(self, count: int) -> range:
         """Has every side answer the rows of the first observations."""
         rows = range(count * self.sample.block)
-        await answer(self.runner, self._sides, len(rows))
-        self.rows_read = max(self.rows_read, len(rows))
+        await self.read_rows(rows)
+        self.rows_tested = max(self.rows_tested, len(rows))
         return rows
+
+    async def read_rows(self, rows: Sequence[int]) -> None:
+        await answer(self.runner, self._sides, rows)
+        self.rows_read.update(rows)
 
     async def differences(self, against: Side, count: int) -> Differences:
         """Of the first observations, or as many as `max_labels` allows. Raises LabelsWanted."""
@@ -114,12 +132,30 @@ class Evidence:
         self.is_out_of_labels |= affordable < count
         block, differences = self.sample.block, np.zeros(affordable)
         differing = self._differing(against, affordable)
-        if self.sample.by_votes:
-            differences[[index // block for index in differing]] = [self._vote(index, against) for index in differing]
-        else:
-            differences[differing] = await self._graded(differing, against)
+        differences[[index // block for index in differing]] = await self.leads(differing, against)
+        differences[self._lost_to_a_burst(against, affordable)] -= self.heaviest
+        differences = differences.clip(min=-self.heaviest)
+        repeated = repeated_wins(self._alike or [], differences, lambda number: self.label_of(number * block, against))
+        differences[repeated] = 0
+        self.has_met_copies |= bool(repeated)
         judged = [self._judged(index, against) for index in range(affordable * block)]
         return assisted.corrected(differences, np.reshape(judged, (affordable, block)))
+
+    async def leads(self, rows: Sequence[int], against: Side) -> list[float]:
+        """The candidate's, on rows that lack no label."""
+        if self.sample.by_votes:
+            return [self._vote(index, against) for index in rows]
+        return await self._graded(rows, against)
+
+    def lacks_a_label(self, index: int, against: Side) -> bool:
+        return self._needs_people and self.sample.id_of(index, against.version) not in self._given
+
+    def ask_about(self, rows: Sequence[int], against: Side) -> None:
+        """Raises LabelsWanted for the first few, unless `max_labels` allows none."""
+        waiting = [index for index in rows if self.sample.id_of(index, against.version) in self._asked]
+        allowed = _FEW if self._max_labels is None else min(_FEW, max(0, self._max_labels - len(self._asked)))
+        if wanted := waiting or rows[:allowed]:
+            raise LabelsWanted([self._question(index, against) for index in wanted])
 
     def label_of(self, index: int, against: Side) -> Values | None:
         given = self._given.get(self.sample.id_of(index, against.version))
@@ -142,11 +178,21 @@ class Evidence:
     async def _with_more(self, wanted: list[int], against: Side, count: int) -> list[QueuedRow]:
         """Those of later looks too, which saves round trips. How many tells nothing of what the labels have shown."""
         goal = max(_FEW, len(self._given) // 2) if len(self._given) == len(self._asked) else 0
-        for look in (each for each in self.design.looks if count < each <= max(_AHEAD, 2 * count)):
+        later = [each for each in self.design.looks if count < each <= max(_AHEAD, 2 * count)]
+        for look in later:
             if len(wanted) >= goal or len(self._asked) + len(wanted) == self._max_labels:
                 break
+            if self._max_labels is None:  # all that will surely be needed at once, as a slow reply holds up each look
+                await self.read(max(look, self._enough_for(goal - len(wanted), against, later)))
             wanted, _ = await self._wanted(against, look)
         return [self._question(index, against) for index in wanted]
+
+    def _enough_for(self, more: int, against: Side, looks: Sequence[int]) -> int:
+        """The last of these looks by which so many `more` rows would not differ, even at a rather high rate."""
+        count = self.rows_tested // self.sample.block
+        differing = len(self._differing(against, count))
+        reach = count + more * count / (differing + 1 + math.sqrt(differing))
+        return max((look for look in looks if look <= reach), default=0)
 
     def _question(self, index: int, against: Side) -> QueuedRow:
         question = QueuedRow(self.sample.id_of(index, against.version), self.runner.rows[index].to_send())
@@ -156,8 +202,11 @@ class Evidence:
         return replace(question, answers=answers if self.sample.candidates_side(question.id) == "a" else answers[::-1])
 
     def _differing(self, against: Side, count: int) -> list[int]:
-        mine, theirs, block = self.candidate.marks, against.marks, self.sample.block
-        return [i for i in range(0, count * block, block) if not self._is_same(mine[i][0].output, theirs[i][0].output)]
+        return self.differing(range(0, count * self.sample.block, self.sample.block), against)
+
+    def differing(self, rows: Iterable[int], against: Side) -> list[int]:
+        mine, theirs = self.candidate.marks, against.marks
+        return [i for i in rows if not self._is_same(mine[i][0].output, theirs[i][0].output)]
 
     def _vote(self, index: int, against: Side) -> int:
         vote = self._given[identifier := self.sample.id_of(index, against.version)]
@@ -187,16 +236,27 @@ class Evidence:
             mine, theirs = (self._scores.get((index, repr(side.marks[index][0].output)), 0.0) for side in sides)
             return (mine - theirs) * self._weighing.of(labelled[index])
 
-        return [difference(index) if index in labelled else -self._weighing.heaviest for index in rows]
+        return [difference(index) if index in labelled else -self.heaviest for index in rows]
 
     def _rests_on_blanks(self, test: PairedTest, against: Side, differences: Differences, *, is_last: bool) -> bool:
         """Whether it would end otherwise had the loser's blanks been right. More rows then show whose they are."""
         has_passed = test.decision == "pass"
         loser, winner = (against, self.candidate) if has_passed else (self.candidate, against)
-        rows = range(0, len(differences) * self.sample.block, self.sample.block)
-        excused = [loser.marks[i][0].reply.is_blank and not winner.marks[i][0].reply.is_blank for i in rows]
-        otherwise = differences - np.array(excused) * (1 if has_passed else -1) * self._weighing.heaviest
-        return any(excused) and (is_last or rests_on(test, otherwise, self._rng()))
+        excused = self._blanks(loser, len(differences)) & ~self._blanks(winner, len(differences))
+        if has_passed:
+            excused &= ~self._lost_to_a_burst(against, len(differences))
+        otherwise = differences - excused * (1 if has_passed else -1) * self.heaviest
+        return bool(excused.any()) and (is_last or rests_on(test, otherwise, self._rng()))
+
+    def _lost_to_a_burst(self, against: Side, count: int) -> Flags:
+        """These count as if they had been right.
+
+        Blanks that were spread over one run were kept as the prompt's. Only a later run can show that they were not.
+        """
+        return bursts(self._blanks(against, count), against.endpoint.concurrency) & ~self._blanks(self.candidate, count)
+
+    def _blanks(self, side: Side, count: int) -> Flags:
+        return np.array([side.marks[number * self.sample.block][0].reply.is_blank for number in range(count)], bool)
 
     def _as_one_look(self, design: Design, differences: Differences) -> PairedTest:
         """So that no stretch of the run carries a pass alone."""

@@ -61,14 +61,14 @@ class _Tally:
 
 async def faded(evidence: Evidence, against: Side, alpha: float, waived: Sequence[str]) -> list[str]:
     """While a rare label is in doubt, more rows are run. That takes calls, and nobody's time."""
-    count, total = evidence.rows_read, len(evidence.runner.rows)
+    count, total = evidence.rows_tested, evidence.sample.total * evidence.sample.block
     while True:
         tallies = [each for each in _tallies(evidence, against, count) if not each.label.is_among(waived)]
         lost = [each.label.name for each in tallies if each.is_lost(alpha / len(tallies))]
         if lost or count >= total or all(each.lead >= CLEAR_LEAD or each.dropped.is_mistaken for each in tallies):
             return lost
         count = min(total, 2 * count)
-        await answer(evidence.runner, (evidence.candidate, against), count)
+        await answer(evidence.runner, (evidence.candidate, against), range(count))
 
 
 def _tallies(evidence: Evidence, against: Side, count: int) -> list[_Tally]:

@@ -1,13 +1,13 @@
 """`gate --traffic`: find the attempt that waits or reserve a new one, run it, and sign its verdict."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from holdgate import clock, files
 from holdgate.artifact.chat import Chat
 from holdgate.artifact.version import Version
 from holdgate.blocking import wait_for
-from holdgate.data.rows import Row
-from holdgate.errors import InputError
+from holdgate.errors import InputError, IntegrityError
 from holdgate.execute.evaluator import Evaluator
 from holdgate.execute.runner import Runner
 from holdgate.execute.session import Session
@@ -17,7 +17,7 @@ from holdgate.gate.digests import setting_of
 from holdgate.gate.gate import HOLDS_A_HELDOUT_ROW, Gate
 from holdgate.gate.traffic.answers import Unlabelled
 from holdgate.gate.traffic.comparison import OUT_OF_LABELS
-from holdgate.gate.traffic.requests import Requests, Source, file_digest
+from holdgate.gate.traffic.requests import Drawn, Requests, Source, file_digest
 from holdgate.gate.traffic.run import Run, require_no_other_run, waiting
 from holdgate.gate.traffic.sample import Sample, is_free_text, size_for
 from holdgate.heldout.cases import HeldOut
@@ -105,20 +105,31 @@ class TrafficGate(Gate):
         task, (evaluator, run) = self._task, self._set_up()
         number, seed = 1 + self._ledger.attempts(self._control.behaviour), self._seed_for(requests)
         most, block = size_for(task, number, by_votes=task.policy.uses_judge)
-        rows = self._draw(requests, most * block, seed, run)
-        if len(rows) < _LEAST_ROWS:
+        drawn = self._draw(requests, most * block, seed, run)
+        if drawn.fresh < _LEAST_ROWS:
             reason = (
                 f"Too little of the traffic is fresh: it takes {_LEAST_ROWS} rows that are unlike each other, the "
-                "task's own rows, the demos, and the rows that earlier attempts read. No attempt was spent."
+                "task's own rows, the demos, and the rows that earlier attempts read. Rows of one `group` count as "
+                "one. No attempt was spent."
             )
             return self._told(self._result(Verdict("hold", reason, labels_used=0, labels_wanted=0), "checks"))
 
         async def begin() -> tuple[Wait, Verdict]:
-            async with evaluator.runner("Gating", run.sides, rows, is_live=True) as runner:
+            async with evaluator.runner("Gating", run.sides, drawn.rows, is_live=True) as runner:
                 by_votes = await self._is_by_votes(run, runner)
-                most, block = size_for(task, number, len(rows), by_votes=by_votes)
-                cells, stored = [row.cells for row in rows[: most * block]], self._candidate.data.decode()
-                sample = Sample(seed, stored, cells, by_votes, block, max_labels, file, requests.sketch)
+                most, block = size_for(task, number, drawn.fresh, by_votes=by_votes)
+                sample = Sample(
+                    seed=seed,
+                    candidate=self._candidate.data.decode(),
+                    cells=[row.cells for row in drawn.rows],
+                    total=min(most, drawn.fresh // block),
+                    common=drawn.common,
+                    by_votes=by_votes,
+                    block=block,
+                    max_labels=max_labels,
+                    file=file,
+                    sketch=requests.sketch,
+                )
                 wait = self._reserve(sample, requests.digest)
                 return wait, await self._compare(run, runner, wait, sample, max_labels)
 
@@ -143,20 +154,21 @@ class TrafficGate(Gate):
         about = files.digest_of([self._digests, requests.digest, len(self._history.all(TrafficAttempt))])
         return files.digest(self._history.signer_for(TrafficAttempt).key.sign(f"holdgate order {about}".encode()))
 
-    def _draw(self, requests: Requests, count: int, seed: str, run: Run) -> list[Row]:
+    def _draw(self, requests: Requests, count: int, seed: str, run: Run) -> Drawn:
         """All that earlier attempts ran is left out. Without only the rows that differed, the rest would be biased."""
         task, used = self._task, self._ledger.traffic_read(self._control.behaviour)
         known = [*task.visible_rows(), *self._heldout.rows]
         for wait in self._waits:
-            if wait.is_here and (sample := Sample.of(wait)).version.inputs == self._candidate.inputs:
-                known += sample.rows(task, wait.rows_read)
-        rows = requests.draw(count, seed, used, known, [side.version for side in run.sides])
-        for row in rows if isinstance(self._control, Chat) and self._control.body else ():
+            with suppress(InputError, IntegrityError):  # where its queue is lost or changed, the log's hashes must do
+                if (sample := Sample.of(wait)).version.inputs == self._candidate.inputs:
+                    known += sample.rows(task, wait.rows_read)
+        drawn = requests.draw(count, seed, used, known, [side.version for side in run.sides])
+        for row in drawn.rows if isinstance(self._control, Chat) and self._control.body else ():
             try:  # now, or the attempt could never get past this row
                 self._control.request(row.to_send())
             except InputError as error:
                 raise InputError(f"{row.place}: {error}") from None
-        return rows
+        return drawn
 
     async def _is_by_votes(self, run: Run, runner: Runner) -> bool:
         """Free text is told by the task's own answers or, if it has none, by the served version's."""

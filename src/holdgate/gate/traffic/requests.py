@@ -1,10 +1,12 @@
 """Unlabelled requests, from a file or as apps recorded them, and the draw of fresh rows from them."""
 
 import hashlib
+import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -25,6 +27,19 @@ Source = Table | Literal[True]  # True stands for the recorded requests
 
 _SPARE = 3  # times the rows wanted are drawn, since some will be like others
 _QUOTED = 20  # characters; a shorter row may stand in a prompt by chance
+_MOST_COMMON, _LEAST_SHARE = 100, 0.001  # how many families count by their share of the traffic, and from what share
+_SHARE_A_ROW = 0.02  # a family may be one customer's many requests, so a large one is known by several rows
+
+
+@dataclass(frozen=True)
+class Drawn:
+    rows: list[Row]  # those for the test, in its order, and then common ones that are not among them
+    fresh: int  # how many are for the test
+    common: list[tuple[int, float]]  # a row's index and the share of all requests that it stands for, largest first
+
+    @property
+    def fresh_rows(self) -> list[Row]:
+        return self.rows[: self.fresh]
 
 
 def key_of(row: Row) -> str:
@@ -55,7 +70,7 @@ class Requests:
             raise InputError(f"{records[0].place}: no field {absent[0]!r}. It has {list(records[0].cells)}.")
         self._records = [each for each in records if not all(is_blank(each.cells.get(name)) for name in inputs)]
         hashes = np.frombuffer(b"".join(_hash(each.cells, inputs) for each in self._records), "<u8")
-        self._hashes, self._firsts = np.unique(hashes, return_index=True)
+        self._hashes, self._firsts, self._counts = np.unique(hashes, return_index=True, return_counts=True)
         self.digest = hashlib.sha256(self._hashes.tobytes()).hexdigest()
 
     def __len__(self) -> int:
@@ -69,23 +84,39 @@ class Requests:
     def holds_most_of(self, sketch: Sequence[int]) -> bool:
         return bool(np.isin(np.array(sketch, np.uint64), self._hashes).mean() > 0.5)
 
-    def draw(self, count: int, seed: str, used: set[str], known: Sequence[Row], sides: Sequence[Version]) -> list[Row]:
-        """One row of each family, in the seed's order. None is `used`, or like a `known` row or one in a prompt."""
+    def draw(self, count: int, seed: str, used: set[str], known: Sequence[Row], sides: Sequence[Version]) -> Drawn:
+        """One row of each family, in the seed's order. None is `used`, or like a `known` row or one in a prompt.
+
+        The common rows need not be fresh, as they can only stop a pass.
+        """
         rng = np.random.default_rng(int(seed, 16))
-        chosen = rng.choice(self._firsts, min(len(self), _SPARE * count + len(used)), replace=False)
-        rows = [row for index in chosen for row in self._row(self._records[index])]
+        rows, shares = self._pool(_SPARE * count + len(used), rng)
         prose = " ".join(normalise(prose_of(each)) for each in sides)
 
         def is_fresh(row: Row) -> bool:
             return key_of(row) not in used and not (len(row.text) >= _QUOTED and row.text in prose)
 
-        fresh = [
-            rows[family[0]]
-            for family in families([*rows, *known, *(row for each in sides for row in _demos(each))])
+        found = families([*rows, *known, *(row for each in sides for row in _demos(each))])
+        common = _commonest([[index for index in family if index < len(rows)] for family in found], shares, rng)
+        heads = [
+            next((index for index in family if index in common), family[0])
+            for family in found
             if family[-1] < len(rows) and all(is_fresh(rows[index]) for index in family)
         ]
         # Shuffled again, as a large family is likely to have been drawn early.
-        return [fresh[index] for index in rng.permutation(len(fresh))[:count]]
+        fresh = [heads[number] for number in rng.permutation(len(heads))[:count]]
+        places = {index: place for place, index in enumerate(dict.fromkeys([*fresh, *common]))}
+        return Drawn([rows[index] for index in places], len(fresh), [(places[i], share) for i, share in common.items()])
+
+    def _pool(self, count: int, rng: np.random.Generator) -> tuple[list[Row], list[float]]:
+        """So many at random, and then the commonest. With each, the share of all requests that it stands for."""
+        chosen = rng.choice(len(self), min(len(self), count), replace=False).tolist()
+        shares = self._counts / len(self._records)
+        top = [i for i in np.argsort(-shares, kind="stable")[:_MOST_COMMON].tolist() if shares[i] >= _LEAST_SHARE]
+        others = list(set(chosen) - set(top))
+        shares[others] *= (len(self) - len(top)) / max(1, len(others))
+        pool = [(row, i) for i in dict.fromkeys([*chosen, *top]) for row in self._row(self._records[self._firsts[i]])]
+        return [row for row, _ in pool], [float(shares[index]) for _, index in pool]
 
     def _row(self, record: Record) -> list[Row]:
         """Answers in the traffic are left behind: they are the served version's, or were given for chosen rows."""
@@ -95,6 +126,17 @@ class Requests:
         with suppress(*([InputError] if self._is_recorded else [])):  # it was recorded for the task's earlier fields
             return rows_of(task, [Record(record.place, cells)])
         return []
+
+
+def _commonest(found: Sequence[list[int]], shares: Sequence[float], rng: np.random.Generator) -> dict[int, float]:
+    """Rows that stand for the largest families, and the share of each. Empty if all families are of one size."""
+    sized = [(sum(shares[index] for index in family), family) for family in found if family]
+    least = max(_LEAST_SHARE, 1.5 * min((share for share, _ in sized), default=0))
+    common: dict[int, float] = {}
+    for share, family in sorted((each for each in sized if each[0] >= least), reverse=True)[:_MOST_COMMON]:
+        picks = rng.choice(family, math.ceil(share / _SHARE_A_ROW), p=[shares[index] / share for index in family])
+        common |= {index: share * times / len(picks) for index, times in Counter(picks.tolist()).items()}
+    return dict(sorted(common.items(), key=lambda each: -each[1]))
 
 
 def _recorded(task: TaskConfig) -> list[Record]:

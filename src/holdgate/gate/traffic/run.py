@@ -53,11 +53,13 @@ class Run:
 
     async def compare(self, runner: Runner, wait: Wait, sample: Sample, max_labels: int | None) -> Verdict:
         since, journal, earlier_limit = len(self._history.events), wait.take(), sample.max_labels
+        kept: set[int] = set()
         for each in wait.rounds:
             earlier = wait.drawer.read(each.answers)
             earlier_limit = earlier["max_labels"]
+            kept.update(earlier["rows"])
             for side in self.sides:
-                restore(side, earlier["sides"][side.name])
+                restore(side, earlier["rows"], earlier["sides"][side.name])
         limit = min(filter(None, [max_labels or earlier_limit, sample.max_labels]), default=None)
         evidence = Evidence(
             self._task,
@@ -81,8 +83,8 @@ class Run:
             comparison.check_refusals()
         except (UnavailableError, ScorerError) as error:
             return invalid(error, secret=True)
-        rows = range(wait.rows_read, evidence.rows_read)
-        answers = {"max_labels": limit, "sides": {side.name: stored(side, rows) for side in self.sides}}
+        rows = sorted(evidence.rows_read - kept)
+        answers = {"max_labels": limit, "rows": rows, "sides": {side.name: stored(side, rows) for side in self.sides}}
         entry = Round(
             reservation=wait.attempt.position,
             read=" ".join(key_of(runner.rows[index]) for index in rows),
@@ -96,9 +98,7 @@ class Run:
         is_a_repeat = wait.rounds[-1:] == [last] and wait.rounds[-1].labels == entry.labels and limit == earlier_limit
         if rows or new or not is_a_repeat:
             self._history.retrying(lambda: self._record(entry, since))
-        return self._with_counts(
-            shown(verdict, evidence.design.heaviest), journal, max(wait.rows_read, evidence.rows_read)
-        )
+        return self._with_counts(shown(verdict, evidence.design.heaviest), journal, len(kept) + len(rows))
 
     async def guarded(self, verdict: Verdict) -> Verdict:
         """A pass, held to the guards. They run on the held-out rows or, where there are none, on the traffic read."""

@@ -1,7 +1,7 @@
 """All that is fixed about an attempt on traffic before the candidate has answered a row."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Self
@@ -30,6 +30,8 @@ class Sample:
     seed: str
     candidate: str  # as it is stored, so that any machine can go on
     cells: list[Values]  # of the rows, in the order of the test
+    total: int  # the test's observations, which are of the first rows
+    common: list[tuple[int, float]]  # as in `Drawn`
     by_votes: bool
     block: int  # rows to an observation: the judge votes on all, and a person on the first
     max_labels: int | None
@@ -41,18 +43,12 @@ class Sample:
         return cls(**wait.drawer.read(wait.attempt.sample))
 
     @property
-    def total(self) -> int:
-        return len(self.cells) // self.block
-
-    @property
     def version(self) -> Version:
         return load_version(self.candidate.encode(), "The waiting candidate")
 
-    def rows(self, task: TaskConfig, count: int | None = None) -> list[Row]:
-        numbered = enumerate(self.cells[:count], 1)
-        return rows_of(
-            task, (Record(f"row {number} of the traffic that was drawn", cells) for number, cells in numbered)
-        )
+    def rows(self, task: TaskConfig, indices: Iterable[int] | None = None) -> list[Row]:
+        indices = range(len(self.cells)) if indices is None else indices
+        return rows_of(task, (Record(f"row {i + 1} of the traffic that was drawn", self.cells[i]) for i in indices))
 
     def id_of(self, index: int, against: Version) -> str:
         """Letters only, which no spreadsheet takes for a number or a date. A label serves against any version."""
