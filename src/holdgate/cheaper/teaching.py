@@ -35,7 +35,7 @@ class Lesson:
         count = min(len(requests) // 2, max_calls // (_SHARE_OF_CALLS * served.version.calls_a_row), _MOST_ROWS)
         used = {key for each in history.all(Round) for key in each.read.split()}
         known = [*task.rows_if_any("train"), *task.rows_if_any("dev"), *heldout.rows]
-        drawn = requests.draw(count, requests.digest, used, known, [served.version])
+        drawn = requests.draw(count, requests.digest, used, known, [served.version]).fresh_rows
         self.rows = [row for row in drawn if self._may_be_kept(row)]
         self.kept_back, self.rest = len(drawn) - len(self.rows), len(requests) - len(drawn)
         if not self.rows:

@@ -16,12 +16,13 @@ from holdgate.errors import InputError
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
 MAX_LABELS, _MAX_LABEL_LENGTH = 200, 80
+IF_UNLABELLED = "If the file has no labels, leave out --data, and give it to `holdgate gate --traffic` later."
 
 
 def infer_output(records: Sequence[Record], name: str, declared: OutputType | None, *, alone: bool) -> Output:
     """An empty cell means "no value" among several outputs, and a missing label when the output is `alone`."""
     if not any(name in record.cells for record in records):
-        raise InputError(f"{records[0].place}: no field {name!r}. It has {list(records[0].cells)}.")
+        raise InputError(f"{records[0].place}: no field {name!r}. It has {list(records[0].cells)}. {IF_UNLABELLED}")
     filled = [record for record in records if not is_blank(record.cells.get(name))]
     optional = len(filled) < len(records)
     if not filled or (optional and alone):

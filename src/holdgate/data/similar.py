@@ -15,16 +15,17 @@ Signatures = NDArray[np.uint32]
 Indices = NDArray[np.intp]
 
 
-def signatures(texts: Sequence[str], among: Sequence[str] = ()) -> Signatures:
+def signatures(texts: Sequence[str], among: Sequence[str] = (), common: int | None = None) -> Signatures:
     """One row for each text. Two rows agree in about the share of pieces that their texts have in common.
 
     Pieces that many texts share, such as a greeting or a form's boilerplate, are left out: they would
     make every row a near-duplicate of every other. Texts in `among` count towards that, and get no row.
+    `common` is the most texts that may share a piece, if not a twentieth of them.
     """
     texts_with = np.zeros(2**_BUCKET_BITS, np.int32)
     for _, pieces in _pieces(list(dict.fromkeys([*texts, *among]))):
         np.add.at(texts_with, pieces, np.int32(1))
-    common = max(12, (len(texts) + len(among)) // 20)
+    common = common or max(12, (len(texts) + len(among)) // 20)
 
     result = np.full((len(texts), HASHES), _EMPTY, np.uint32)
     multipliers = (np.arange(1, HASHES + 1, dtype=np.uint64) * _MIX) ** np.uint64(3) | np.uint64(1)

@@ -14,7 +14,7 @@ Sides = dict[str, list[Row]]
 Tally = dict[str, float]
 
 
-def families(rows: Sequence[Row], among: Sequence[Row] = ()) -> list[list[int]]:
+def families(rows: Sequence[Row], among: Sequence[Row] = (), common: int | None = None) -> list[list[int]]:
     """The indices of rows that belong together: duplicates, near-duplicates, and those of one `group` or picture.
 
     `among` holds the rest of the rows that these were split from, since those too decided what is boilerplate.
@@ -35,7 +35,8 @@ def families(rows: Sequence[Row], among: Sequence[Row] = ()) -> list[list[int]]:
         join((index, first.setdefault(key, index)) for index, key in enumerate(keys) if key is not None)
     first = {}
     join((index, first.setdefault(name, index)) for index, row in enumerate(rows) for name in row.image_names)
-    for left, right in similar_pairs(signatures([row.likeness for row in rows], [row.likeness for row in among])):
+    marks = signatures([row.likeness for row in rows], [row.likeness for row in among], common)
+    for left, right in similar_pairs(marks):
         join(zip(left.tolist(), right.tolist(), strict=True))
 
     members = defaultdict(list)

@@ -15,7 +15,7 @@ from holdgate.gate.scout import Scout
 from holdgate.models.reply import ProviderError
 from holdgate.stats.betting import Differences
 from holdgate.stats.design import Design
-from holdgate.stats.sequential import PairedTest, decide
+from holdgate.stats.sequential import PairedTest, decide, rests_on
 
 _SPOT_CHECKS = 6
 _DRIFT = 1 / 3  # the share of a gain that may be down to the control's older replies
@@ -83,8 +83,7 @@ class Pairing:
         if not excused:
             return False
         lead = self.means(winner, seen) - self.means(loser, seen, excused)
-        decision = self._decide(lead if has_passed else -lead).decision
-        return decision is None or (decision == "pass") != has_passed
+        return rests_on(test, lead if has_passed else -lead, self._rng())
 
     async def _has_improved_since(self, against: Side, test: PairedTest) -> bool:
         """A model can change under the same name, and would make any candidate look better than stored replies.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from holdgate.api.add import promptfoo, registry
 from holdgate.api.add.logged import from_export
 from holdgate.api.add.source import Source
-from holdgate.api.add.unlabelled import only_inputs
+from holdgate.api.add.unlabelled import only_inputs, with_a_way_on
 from holdgate.artifact.outputs import is_blank
 from holdgate.data.exports.entry import MESSAGES
 from holdgate.data.intake import GROUP, NO_GROUP, Intake, read_rows
@@ -59,10 +59,10 @@ def with_records(project: ProjectConfig, source: Source, progress: Progress) -> 
             Intake([]) if table is None else read_rows(table, columns, source.paths, is_open=is_open, is_strict=True)
             for table in (source.data, source.heldout)
         )
-    except InputError:
+    except InputError as error:
         if samples := only_inputs(source, inputs, labels):
             return _unlabelled(source, samples, progress)
-        raise
+        raise with_a_way_on(error, source, inputs, labels) from None
     is_blank_throughout = all(is_blank(each.cells.get(name)) for each in rows.records for name in labels)
     if is_blank_throughout and not rows.export and (samples := only_inputs(source, inputs, labels)):
         return _unlabelled(source, samples, progress)

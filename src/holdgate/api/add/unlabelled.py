@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from holdgate.api.add.source import Source
-from holdgate.artifact.outputs import Output, is_blank
+from holdgate.artifact.outputs import Output, as_text, is_blank, label_key
 from holdgate.data.chats import end_with_answers
-from holdgate.data.infer import infer_input
+from holdgate.data.infer import IF_UNLABELLED, infer_input
 from holdgate.data.intake import read_rows
 from holdgate.data.rows import Fields
 from holdgate.data.table import Record
@@ -20,15 +20,36 @@ _ABOUT_A_REQUEST = {"id", "group", "time", "timestamp"}
 
 
 def only_inputs(source: Source, inputs: Sequence[str], labels: Sequence[str]) -> list[Record]:
-    """The rows of a file that has nothing else. Any other column could be the labels, under a misspelt name."""
+    """The rows of a file with no column that could be the labels under a misspelt name."""
+    records, own = _requests(source, inputs, labels), {name.casefold() for name in inputs}
+    filled = {
+        (name.casefold(), label_key(as_text(cell)))
+        for each in records
+        for name, cell in each.cells.items()
+        if name.casefold() not in own and not is_blank(cell)
+    }
+    columns, kinds = {name for name, _ in filled}, [source.types.get(name, "") for name in labels]
+    if columns & {name.casefold() for name in labels}:
+        return []
+    listed = {label_key(each) for kind in kinds for each in kind.split("|")}
+    holds_no_label = all("|" in kind for kind in kinds) and listed.isdisjoint(cell for _, cell in filled)
+    return records if holds_no_label or columns <= _ABOUT_A_REQUEST else []
+
+
+def with_a_way_on(error: InputError, source: Source, inputs: Sequence[str], labels: Sequence[str]) -> InputError:
+    """For a file that has the inputs, and no column by the name of an output."""
+    header = {name.casefold() for each in _requests(source, inputs, labels) for name in each.cells}
+    if not header or header & {name.casefold() for name in labels}:
+        return error
+    return InputError(f"{error} {IF_UNLABELLED}")
+
+
+def _requests(source: Source, inputs: Sequence[str], labels: Sequence[str]) -> list[Record]:
+    """None where they are chats that end with their labels."""
     with suppress(InputError):  # the caller's own reading says what is wrong
         if source.data is not None and source.heldout is None and inputs and labels and not source.paths:
             records = read_rows(source.data, inputs, {}).records
-            if any(end_with_answers(records, name) for name in inputs):
-                return []
-            filled = {name.casefold() for each in records for name, cell in each.cells.items() if not is_blank(cell)}
-            others = filled - {name.casefold() for name in inputs}
-            return records if others <= _ABOUT_A_REQUEST - {name.casefold() for name in labels} else []
+            return [] if any(end_with_answers(records, name) for name in inputs) else records
     return []
 
 
