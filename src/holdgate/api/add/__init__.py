@@ -86,7 +86,6 @@ def _add(project: ProjectConfig, name: str, source: Source, progress: Progress) 
     settings = {key: value for key, value in (settings | {kind: source.program and entry}).items() if value}
     if not source.program:
         settings["compile"] = {"pick_demos": True}
-        settings["metric"] = settings.pop("metric")  # stays the last line, which scripts replace
     document = Document.read(project.policy_file)
     if request:
         document, chosen = _with_model_of(request, document, project, progress)
@@ -110,8 +109,8 @@ def _add(project: ProjectConfig, name: str, source: Source, progress: Progress) 
     prompt |= {"prompts": prompts} if prompts else {}
     if not source.program:
         progress.note(
-            "A version may pick demos for each input. It then holds the training rows, which every app can read, but "
-            f"for those with card, bank or phone numbers, e-mail addresses or secrets. To keep them private, set "
+            "A version may pick demos for each input. It then holds the training rows, which every app can read, "
+            f"except those with card, bank or phone numbers, e-mail addresses or secrets. To keep them private, set "
             f"`pick_demos: false` in {POLICY_FILE}."
         )
     if source.program and len(code) > 1:
