@@ -39,18 +39,17 @@ class Size:
     tasks: int = 1
     mlflow: str = "off"
     is_warm: bool = False  # each command is its API method, in this process
-    only: tuple[str, ...] = ()  # the commands on which this size bears, if not all
+    only: str = ""  # the commands on which this size bears, if not all
 
 
-RECORDING = ("baseline", "eval", "compile", "gate", "promote", "rollback")
 PROJECTS = {
     "small": Size(),
     "API": Size(is_warm=True),
-    "MLflow": Size(mlflow="on", only=RECORDING),
-    "rows": Size(rows=30_000),
-    "long-rows": Size(rows=100, words=30_000),
-    "log": Size(entries=5_000),
-    "tasks": Size(tasks=50, only=("add", "status", "log", "verify", "doctor", "audit", "snapshot", "gate", "remove")),
+    "MLflow": Size(mlflow="on", only="baseline,eval,compile,gate,promote,rollback"),
+    "rows": Size(rows=20_000),
+    "long-rows": Size(rows=100, words=30_000, only="add,freeze,eval,compile,gate,label,watch,rotate,client,serve"),
+    "log": Size(entries=5_000, only="client,eval,gate,promote,status,log,verify,snapshot,cycle,review"),
+    "tasks": Size(tasks=50, only="add,status,log,verify,doctor,audit,snapshot,gate,remove"),
 }
 START_UP = "import holdgate; holdgate.Client('artifacts', 'holdgate.pub').get({!r}).request(text='hello')"
 COLUMNS = "--inputs text --outputs intent"
@@ -215,7 +214,7 @@ def in_a_pull_request(watch):
 
 
 def times_on(size, address, only):
-    watch = Stopwatch(size.is_warm, [each for each in (size.only, only) if each])
+    watch = Stopwatch(size.is_warm, [each.split(",") for each in (size.only, only) if each])
     first_version(watch, size, address)
     second_version(watch)
     looking(watch)
@@ -241,7 +240,7 @@ def in_a_new_folder(size, address, only):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("projects", nargs="*", metavar="PROJECT", help=", ".join(PROJECTS))
-    parser.add_argument("--only", type=lambda text: text.split(","), help="commands, or client, bank, serve, review")
+    parser.add_argument("--only", metavar="A,B", help="commands, or client, bank, serve, review")
     options = parser.parse_args()
     columns = {}
     with instant_endpoint() as endpoint:
@@ -251,7 +250,7 @@ if __name__ == "__main__":
                 in_a_new_folder(PROJECTS[name], endpoint, options.only)  # to load what the methods import
             columns[name] = in_a_new_folder(PROJECTS[name], endpoint, options.only)
     steps = dict.fromkeys(step for times in columns.values() for step in times)
-    print("Processor time, with child processes. A call or a route is the median of 21.\n")
+    print("Processor time, with child processes. A client call or a `serve` route is the median of 21.\n")
     print(
         table(["", *columns], [[f"`{step}`", *(times.get(step, "") for times in columns.values())] for step in steps])
     )
