@@ -112,7 +112,8 @@ class Requests:
         """So many at random, and then the commonest. With each, the share of all requests that it stands for."""
         chosen = rng.choice(len(self), min(len(self), count), replace=False).tolist()
         shares = self._counts / len(self._records)
-        top = [i for i in np.argsort(-shares, kind="stable")[:_MOST_COMMON].tolist() if shares[i] >= _LEAST_SHARE]
+        least = max(2, _LEAST_SHARE * len(self._records))
+        top = [i for i in np.argsort(-shares, kind="stable")[:_MOST_COMMON].tolist() if self._counts[i] >= least]
         others = list(set(chosen) - set(top))
         shares[others] *= (len(self) - len(top)) / max(1, len(others))
         pool = [(row, i) for i in dict.fromkeys([*chosen, *top]) for row in self._row(self._records[self._firsts[i]])]
