@@ -115,6 +115,8 @@ def grading(python, job, concurrency, seed):
             team.run("promote", "intent", "--override", "--reason", "to watch it")
             team.run("outcomes", "intent", "--data", live)
         words = [job.split(",")[0], "intent", *(["--on", "train"] if job == "eval" else [])]
+        if job == "traffic":  # up to its first wait for labels
+            words = ["gate", "intent", "--traffic", live]
         yield provider, lambda: team.run(*words)
 
 
@@ -134,7 +136,7 @@ def compiling(python, job, concurrency, seed):
         yield provider, lambda: team.run("compile", "task")
 
 
-JOBS = dict.fromkeys([*GAINS, "watch", "eval"], grading)
+JOBS = dict.fromkeys([*GAINS, "traffic", "watch", "eval"], grading)
 JOBS |= dict.fromkeys(["compile, additive", "compile, interfering", "compile, thresholds"], compiling)
 
 
