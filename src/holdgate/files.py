@@ -45,7 +45,9 @@ def decode(data: bytes, path: Path) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+        raise InputError(
+            f'{path}, line {line}: not UTF-8 text. Save the file as UTF-8: in Excel, "CSV UTF-8".'
+        ) from None
 
 
 def read_text(path: Path) -> str:

@@ -27,9 +27,15 @@ def test_add_warns_when_the_split_could_hardly_ever_pass(empty):
 
 
 def test_with_enough_rows_add_says_only_what_may_be_published(empty):
-    assert empty.add(routing.rows(400))["detectable_gain"] < 0.12
+    assert empty.add(routing.rows(400), prompt=routing.FULL_PROMPT)["detectable_gain"] < 0.12
     [note] = empty.stderr.splitlines()
     assert note.startswith("A version may pick demos")
+
+
+def test_add_says_when_a_prompt_names_no_label(empty):
+    empty.add(routing.rows(400), prompt="Name the intent.")
+    assert "The prompt names none of the labels of intent" in empty.stderr
+    assert "--prompt takes a file" in empty.refusal("add", "other", "--prompt", "Name the intent.")
 
 
 def test_calibrate_uses_the_tasks_own_scores(team):

@@ -52,6 +52,8 @@ def _prompt(given: list[str], *, has_program: bool) -> Path | dict[str, Path] | 
         if len(named) < len(given):
             raise InputError("--prompt gives one name twice.")
         return named
+    if given and " " in given[0] and not Path(given[0][:200]).exists():
+        raise InputError(f"--prompt takes a file, and there is none named {given[0][:60]!r}. Save the text in one.")
     if len(given) > 1:
         raise InputError("Several prompts are for a function: give --program, and each as --prompt NAME=FILE.")
     return Path(given[0]) if given else None

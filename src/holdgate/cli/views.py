@@ -1,5 +1,6 @@
 """Each result in words, and its exit code. Every figure is copied from the result."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from functools import singledispatch
 from textwrap import indent
@@ -14,6 +15,7 @@ from holdgate.results import changes, ci, inspection, live, setup
 from holdgate.results.base import Result
 from holdgate.results.upkeep import Updated
 
+_BANK_LINES, _ROWS_FOR_A_SCORE = 11, 30
 _VERDICT_CODES = {"pass": 0, "hold": 1, "reject": 1, "waiting": 1, "invalid": 3}
 _SOURCES = {
     "stored": "this is the stored verdict for the same candidate, control, data and policy",
@@ -66,7 +68,7 @@ def words(result: Result) -> str:
         case changes.RanMany():
             return "\n\n".join(f"{each.task}\n{indent(words(each), '  ')}" for each in result.tasks)
         case inspection.Diff():
-            return result.diff or f"No difference between {result.from_} and {result.to}."
+            return _without_most_of_a_bank(result.diff) or f"No difference between {result.from_} and {result.to}."
         case inspection.Report():
             return f"Wrote {result.report}"
         case inspection.Snapshot():
@@ -194,15 +196,26 @@ def _compiled(result: changes.Compiled) -> str:
         return _facts(f"Took {result.task} as written.", {"candidate": result.candidate})
     facts = {
         "score": result.score is not None
-        and f"{result.score:.1%}, from {result.start_score:.1%}, on {result.scored_rows} unseen dev rows",
+        and f"{result.score:.1%}, from {result.start_score:.1%}, on {result.scored_rows} unseen dev rows"
+        + (", which is only a hint" if result.scored_rows < _ROWS_FOR_A_SCORE else ""),
         "no model": no_model(result.classifier_score, "dev"),
-        "path": result.outcome == "improved"
-        and " > ".join(f"{lead.move} at {lead.calls} calls" for lead in result.trajectory[1:]),
+        "gains came from": result.outcome == "improved"
+        and ", ".join(f"{lead.move} at {lead.calls} calls" for lead in result.trajectory[1:]),
         "spent": _spent(result),
         "candidate": result.candidate,
         "to get further": result.outcome == "plateau" and "raise --max-calls, or name a stronger `reflection` model",
     }
     return _facts(f"Compiled {result.task} from {result.started_from}: {_OUTCOMES[result.outcome]}.", facts)
+
+
+def _without_most_of_a_bank(diff: str) -> str:
+    """On a screen, its rows would push the instructions out of sight."""
+    start, heading, rest = diff.partition("\n@@ bank: ")
+    lines = rest.split("\n")
+    if not sys.stdout.isatty() or len(lines) <= _BANK_LINES:
+        return diff
+    more = f"... and {len(lines) - _BANK_LINES:,} more. To see all, send this to a file or a pager."
+    return start + heading + "\n".join([*lines[:_BANK_LINES], more])
 
 
 @words.register

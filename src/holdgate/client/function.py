@@ -43,7 +43,7 @@ def _check_origin(version: Function, function: Any) -> None:
             )
 
 
-_ADVICE = "Gate the new code, or pass `strict=False`."
+_ADVICE = "Copy the new code over the task's own copy under compile/, and publish that, or pass `strict=False`."
 
 
 def _file_defining(name: str, function: Any) -> Path | None:

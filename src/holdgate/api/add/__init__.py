@@ -12,7 +12,7 @@ from holdgate.api.add.fields import take_request, take_rows
 from holdgate.api.add.function import inputs_of
 from holdgate.api.add.later import later_records, later_rows
 from holdgate.api.add.origins import with_paths, with_records, with_written_prompts
-from holdgate.api.add.prompt import first_prompt
+from holdgate.api.add.prompt import first_prompt, unnamed_labels
 from holdgate.api.add.request import check_rows, checked_version
 from holdgate.api.add.sides import SHARES, sides_of
 from holdgate.api.add.source import Source, named_prompts, program_of, read_rubric, with_fields_of
@@ -113,6 +113,13 @@ def _add(project: ProjectConfig, name: str, source: Source, progress: Progress) 
             f"except those with card, bank or phone numbers, e-mail addresses or secrets. To keep them private, set "
             f"`pick_demos: false` in {POLICY_FILE}."
         )
+    if source.prompt and (unnamed := unnamed_labels(prompt.get("instructions", ""), fields)) and not request:
+        progress.note(
+            f"The prompt names none of the labels of {unnamed[0]}, and holdgate adds no word to it. "
+            f"A model that is not held to them will score little until {task.file(PROMPT_FILE)} lists them."
+        )
+    if source.program:
+        progress.note(f"The task runs its own copy of the code, in {task.folder}. Make later changes there too.")
     if source.program and len(code) > 1:
         progress.note(f"These files go into each version, which every app can read: {', '.join(code)}.")
     contents = {task.file(PROMPT_FILE): dump(prompt).encode()}

@@ -34,3 +34,10 @@ def first_prompt(
         forms = structures.forms_in_words(fields.outputs, [row.demo for row in train])
         instructions = "\n".join([f"Read the {inputs}, and {wanted}.", *forms])
     return {"instructions": instructions, "invariants": [], "demos": demos}
+
+
+def unnamed_labels(instructions: str, fields: Fields) -> list[str]:
+    """The outputs of which a model is told no label."""
+    words = instructions.casefold()
+    labelled = {name: output.values for name, output in fields.outputs.items() if output.values and words}
+    return [name for name, values in labelled.items() if not any(value.casefold() in words for value in values)]
