@@ -252,7 +252,7 @@ def staged():
         Path("first.txt").write_text("old")
         rows = write(plain(np.random.default_rng(0), 600), range(600))
         run("add", "route", *rows, "--inputs", "text", "--outputs", "intent", "--prompt", "first.txt")
-        policy.write_text(policy.read_text() + "    compile: {optimizer: none}\n")
+        policy.write_text(policy.read_text().replace("pick_demos: true", "optimizer: none"))
         run("baseline", "route")
         Path("compile/route/prompt.yaml").write_text("instructions: new")
         assert run("promote", "route", "--candidate", "prompt", "--override", "--reason", "To be watched.")[0] == 0

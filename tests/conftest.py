@@ -9,6 +9,7 @@ from support import routing
 from support.provider import Provider
 from support.team import TASK, Team
 
+from holdgate.gate.traffic.gate import TrafficGate
 from holdgate.models import endpoint
 from holdgate.models.budget import Budget
 from holdgate.models.gateway import Caching, open_gateway
@@ -50,6 +51,12 @@ def only_this_machine(request, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", local)
     for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def seeded_traffic(monkeypatch):
+    """The order of a gate on traffic rests on the signing key, which is new in each test."""
+    monkeypatch.setattr(TrafficGate, "_seed_for", lambda gate, _: f"{len(gate._waits):x}")
 
 
 @pytest.fixture

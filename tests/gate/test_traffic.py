@@ -14,15 +14,12 @@ from support.traffic import by_truth, exported, prompt, requests, said, settle, 
 
 from holdgate import Outcomes, Project, clock
 from holdgate.errors import InputError
-from holdgate.gate.traffic.gate import TrafficGate
 
 SERVED, BETTER = prompt(70), prompt(95)
 
 
 @pytest.fixture
-def team(empty, monkeypatch):
-    # The order rests on the signing key, which is new in each test.
-    monkeypatch.setattr(TrafficGate, "_seed_for", lambda gate, _: f"{len(gate._waits):x}")
+def team(empty):
     empty.provider.answer = world.answer
     empty.add(world.labelled(60), prompt=SERVED)
     empty("baseline", TASK)

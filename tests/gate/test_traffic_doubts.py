@@ -11,15 +11,13 @@ from support.traffic import by_truth, prompt, requests, settle, truth
 from holdgate import Project, clock
 from holdgate.errors import InputError, IntegrityError
 from holdgate.gate.traffic import sample
-from holdgate.gate.traffic.gate import TrafficGate
 
 SERVED, BETTER = prompt(70), prompt(100)
 COMMON = "delivery where is the parcel that I ordered from you"
 
 
 @pytest.fixture
-def task(empty, monkeypatch):
-    monkeypatch.setattr(TrafficGate, "_seed_for", lambda gate, _: f"{len(gate._waits):x}")
+def task(empty):
     task = Project(empty.root).add(
         TASK, inputs="text", outputs="intent", prompt=SERVED, types={"intent": "|".join(world.LABELS)}
     )

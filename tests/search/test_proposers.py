@@ -259,12 +259,13 @@ def test_a_broken_metric_under_gepas_engine_is_an_error(team):
 def test_gepas_engine_is_not_taken_at_its_word(team, provider):
     """Its child is right on the validation rows and on its first minibatch, and on no others."""
     flattering = set()
+    team.configure(models={"default": {"concurrency": 1}})  # so that no row is sent ahead
 
     def answer(request):
         text = request["messages"][-1]["content"]
         if routing.is_reflection(request):
-            if not flattering:  # the first 16 rows were the start's own check, before the engine ran
-                flattering.update(each["messages"][-1]["content"] for each in provider.requests[16:])
+            if not flattering:  # the first 4 rows were the start's own check, before the engine ran
+                flattering.update(each["messages"][-1]["content"] for each in provider.requests[4:])
             return "```\nA lucky idea.\n```"
         is_lucky = "lucky" in request["messages"][0]["content"] and text in flattering
         return routing.TOPICS[routing.topic_of(text)] if is_lucky else "unsure"

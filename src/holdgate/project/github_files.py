@@ -81,7 +81,7 @@ def contents_for(project: Path, policy: Policy) -> dict[Path, bytes]:
     given = Given.today(project, requirements.extras_of(policy))
     texts = {f"{WORKFLOWS}/{name}": text for name, text in given.workflows.items()}
     if not any((repository / name).exists() for name in texts):
-        texts[GIVEN] = given.text
+        texts = {GIVEN: given.text} | texts  # first, or an `init` that was cut short would never write it
     texts[requirements.FILE] = requirements.for_new_project(policy)
     missing = {repository / name: text.encode() for name, text in texts.items() if not (repository / name).exists()}
     return missing | _with_owners(repository, given.folder)

@@ -17,6 +17,7 @@ REGRET = 0.3  # divided by the root of the budget: the expected loss at which a 
 BATCH_SIZE = 16
 PATIENCE = 2  # for the replies of a race, so that the next step goes on meanwhile
 SIZE_EDGE = 1e-6  # too small to outweigh any row, so size decides ties only
+_WITHOUT_PICKS = -0.1  # expected of fixed demos in place of picked ones, so a tie on a few rows is not enough
 _NORMAL = NormalDist()
 
 Priors = Mapping[Candidate, float]  # each candidate's expected gain over the best, before any row
@@ -101,6 +102,8 @@ class Race:
 
 def _estimate(candidate: Candidate, best: Candidate, prior: float) -> Estimate:
     prior += SIZE_EDGE if candidate.size < best.size else -SIZE_EDGE
+    if toll(best.texts) and not toll(candidate.texts):
+        prior += _WITHOUT_PICKS
     by_tools = _gain_by_tools(candidate, best)
     seen, luck = (by_tools, 0.0) if by_tools else (gain(candidate, best), _luck(best, candidate))
     weight = PRIOR_SPREAD**2 / (PRIOR_SPREAD**2 + seen.error**2)
