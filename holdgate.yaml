@@ -15,4 +15,4 @@ tasks:
         values: [account_access, cancel_order, change_address, damaged_item,
                  payment_problem, product_question, return_item, track_order]
     metric: exact
-    compile: {max_calls: 400, pick_demos: true}
+    compile: {max_calls: 150, pick_demos: true}
