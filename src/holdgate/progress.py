@@ -29,6 +29,24 @@ class Progress:
         """Gives a function to call after each of at most `total` steps."""
         yield lambda: None
 
+    @contextmanager
+    def as_one(self, label: str, total: int) -> Iterator["Progress"]:
+        """For work whose parts have bars of their own, which would each promise another end."""
+        with self.bar(label, total) as advance:
+            yield _Part(self, advance)
+
+
+class _Part(Progress):
+    def __init__(self, whole: Progress, advance: Callable[[], object]) -> None:
+        self._whole, self._advance = whole, advance
+
+    def note(self, text: str) -> None:
+        self._whole.note(text)
+
+    @contextmanager
+    def bar(self, label: str, total: int) -> Iterator[Callable[[], object]]:
+        yield self._advance
+
 
 class Terminal(Progress):
     """A bar on a terminal or in a notebook, and a line now and then in a CI log. All go to standard error."""

@@ -68,7 +68,9 @@ class CheaperSearch:
 
     def run(self) -> Compiled:
         task = self._task
-        bench, reflections = wait_for(self._search())
+        with self._session.progress.as_one(f"Seeking a cheaper {task.name}", self._options.max_calls) as progress:
+            self._session = replace(self._session, progress=progress)
+            bench, reflections = wait_for(self._search())
         if not bench.tried:
             raise UnavailableError("A cap was reached before any model was measured. Raise it, and run this again.")
         # By agreement alone, a model that is just as good looks worse. Unless it is far off, people's labels decide.
