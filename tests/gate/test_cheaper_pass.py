@@ -60,6 +60,15 @@ def test_a_tie_at_half_the_price_passes_and_is_no_gain(team):
     assert team("gate", TASK)["attempt"] == 2
 
 
+@pytest.mark.parametrize(("limit", "reads_all"), [(16, False), (4000, True)])
+def test_rows_are_read_for_their_cost_only_while_a_long_reply_could_undo_the_saving(team, limit, reads_all):
+    team.configure(models={"small": {"params": {"max_tokens": limit}}})
+    team.configure_task(gate={"margin": 0.2})
+    on(team, "small")
+    verdict = team("gate", TASK)
+    assert (verdict["goal"], verdict["rows_used"] == 96) == ("cheaper", reads_all)
+
+
 def test_watch_allows_a_cheaper_version_its_margin(team):
     """It comes to lose one row in twelve, which would roll back a version that had passed as better."""
     on(team, "small")

@@ -6,7 +6,7 @@ together, and so hits the provider's cache more often than live traffic would.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Self
 
@@ -27,6 +27,7 @@ class Costs:
     candidate: list[float]
     control: list[float]
     is_answered: list[bool]  # by the candidate: not blank, refused or cut off
+    is_capped: bool = False  # whether no row that is still unread could undo the saving
 
     @classmethod
     def on(cls, rows: Sequence[int], candidate: Side, control: Side) -> Self:
@@ -35,7 +36,7 @@ class Costs:
 
         replies = ([mark.reply for mark in candidate.marks[index]] for index in rows)
         is_answered = [all(each.ending == "complete" and not each.is_blank for each in row) for row in replies]
-        return cls(costs(candidate), costs(control), is_answered)
+        return cls(costs(candidate), costs(control), is_answered, _is_capped(rows, candidate, control))
 
     @property
     def are_known(self) -> bool:
@@ -73,6 +74,16 @@ class Costs:
     def _saves_enough(self, chosen: Sequence[bool]) -> bool:
         mine, theirs = (float(np.dot(costs, chosen)) for costs in (self.candidate, self.control))
         return theirs > 0 and mine <= MOST_OF_THE_COST * theirs * (1 + _ROUNDING)
+
+
+def _is_capped(rows: Sequence[int], candidate: Side, control: Side) -> bool:
+    """A long input is cheaper too, and the saving would hold if every reply ran to its limit."""
+    price, theirs = candidate.endpoint.price, control.endpoint.price
+    limit = catalog.reply_limit(candidate.endpoint.model, candidate.version.settings)
+    if not (price and theirs and limit) or candidate.version.code or price.input > MOST_OF_THE_COST * theirs.input:
+        return False
+    most = sum(catalog.listed(price, replace(mark.reply, output_tokens=limit)) for mark in candidate.marks_on(rows))
+    return most <= MOST_OF_THE_COST * sum(catalog.listed(theirs, mark.reply) for mark in control.marks_on(rows))
 
 
 def lacking_price(*sides: Side) -> str | None:

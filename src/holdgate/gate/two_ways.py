@@ -79,7 +79,7 @@ async def _settled_costs(judging: Judging, within: PairedTest) -> Costs:
     count = len(within.differences)
     while True:
         costs = await judging.costs(count)
-        is_too_few = count < _ENOUGH_FOR_A_SAVING and costs.shortfall is None
+        is_too_few = count < _ENOUGH_FOR_A_SAVING and costs.shortfall is None and not costs.is_capped
         if count >= within.design.total or not (is_too_few or costs.are_in_doubt):
             return costs
         count = _ENOUGH_FOR_A_SAVING if is_too_few else 2 * count
