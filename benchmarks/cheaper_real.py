@@ -58,6 +58,7 @@ def set_up(root, options):
         policy = yaml.safe_load((root / "holdgate.yaml").read_text())
         task = policy["tasks"]["labelled"] | {"model": SERVED, "freedom": "frozen", "gate": {"margin": MARGIN}}
         task["compile"] = {"pick_demos": not options.fixed_demos, "pick_live_rows": True, "seed": options.seed}
+        task["compile"] |= {"embedding_model": options.embedding} if options.embedding else {}
         models = {size: entry(size, options.address) for size in MODELS}
         policy |= {"mlflow": "off", "models": models, "tasks": {"labelled": task, "traffic": task}}
         (root / "holdgate.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(policy)), sort_keys=False))
@@ -153,6 +154,7 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, default=320, help="for the first half's search")
     parser.add_argument("--traffic-calls", type=int, default=440, help="for the second half's")
     parser.add_argument("--fixed-demos", action="store_true", help="pick no demos for each input")
+    parser.add_argument("--embedding", metavar="MODEL", help="pick them by meaning")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--address", help="an OpenAI-compatible endpoint, in place of the embedded models")
     main(parser.parse_args())
