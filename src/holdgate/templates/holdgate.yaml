@@ -2,7 +2,7 @@
 models:
   # A hosted model is such as openai/gpt-4.1-mini; with `api_base`, openai/NAME is any endpoint that speaks that API.
   # With the `local` extra, these run on this machine and need no key: local/SmolLM2-360M-Instruct,
-  # local/SmolLM2-1.7B-Instruct or local/PATH.gguf. With the `litellm` extra, any litellm name works.
+  # local/SmolLM3-3B or local/PATH.gguf. With the `litellm` extra, any litellm name works.
   default:
     model: local/SmolLM2-360M-Instruct
   # The model that rewrites instructions. Without one, the task's own model does it.
