@@ -97,6 +97,7 @@ def _add(project: ProjectConfig, name: str, source: Source, progress: Progress) 
         version = checked_version(name, request, fields, task.named_model)
         check_rows(version, rows + heldout, task.named_model)
     sides = sides_of(task, rows, heldout, source, progress) if rows else {}
+    prompt: dict[str, Any]
     if request:
         prompt = {"instructions": request.instructions, "invariants": [], "demos": [], "request": request.body}
     else:
