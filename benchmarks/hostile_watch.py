@@ -334,6 +334,8 @@ class Plan:
 class ExactInProcess:
     """Stands in for the sandboxed grader, which takes longer to start than a whole trial may."""
 
+    is_builtin, judge = True, None
+
     async def score(self, answers, *, secret):
         return [Score(float(answer.output == answer.expected)) for answer in answers]
 

@@ -51,6 +51,7 @@ def test_asking_again_is_free(team):
 
 
 def test_an_invalid_run_resumes_as_the_same_attempt_and_pays_nothing_twice(team, provider):
+    team.configure(models={"default": {"concurrency": 1}})  # so that no call is sent ahead
     provider.answer = lambda request: Raw(401) if len(provider.requests) > 25 else routing.answer(request)
     team.propose(routing.FULL_PROMPT)
     assert team("gate", TASK, expect=3)["attempt"] == 1

@@ -18,6 +18,7 @@ def one_in(n, request):
 
 
 def test_a_better_candidate_passes_with_an_interval_and_its_digests(team):
+    team.configure(models={"default": {"concurrency": 1}})  # so that no call is sent ahead
     team.propose(routing.prompt_knowing(6))
     verdict = team("gate", TASK)
     assert verdict["verdict"] == "pass"
@@ -54,6 +55,7 @@ def test_rate_limits_give_the_verdict_of_a_clean_run(team, provider, tmp_path):
     clean.add(routing.rows(240))
     clean("baseline", TASK)
     for each in (clean, team):
+        each.configure(models={"default": {"concurrency": 1}})  # so that no call is sent ahead
         each.propose(routing.prompt_knowing(5))
     expected, turn = clean("gate", TASK), count()
     provider.answer = lambda request: (

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from holdgate.models.budget import Budget
-from holdgate.models.cache import Calls, ReplyCache, Request
+from holdgate.models.cache import Calls, ReplyCache, Request, keyed
 from holdgate.models.endpoint import Endpoint, Endpoints
 from holdgate.models.flight import Flight
 from holdgate.models.line import Line
@@ -38,6 +38,7 @@ class Gateway:
     ) -> list[Reply]:
         """For callers that cannot take a reply back: each burst is settled before its batch is handed over."""
         line = self._lines.setdefault(endpoint, Line(self, endpoint, "the requests"))
+        is_early = not line.has_answers and len(requests) <= 2 * endpoint.concurrency
         revisions, replies = line.revisions, await line.complete(requests, samples)
         if not any(reply.is_blank for reply in replies):
             return replies
@@ -45,7 +46,15 @@ class Gateway:
             await line.settle()
         if not line.has_answers:
             line.forget_blanks()  # too few to tell whose they are
-        return replies if line.revisions == revisions else await line.complete(requests, samples)
+        if line.revisions == revisions and not (is_early and line.has_answers and line.blanks > 1):
+            return replies
+        # It was out during a burst, or before there were calls enough to show one, so its blanks may be part of one.
+        self.forget([key for key, _ in keyed(endpoint.cache_key, requests, samples) if self._is_blank(key)])
+        return await line.complete(requests, samples)
+
+    def _is_blank(self, key: bytes) -> bool:
+        reply = self.peek(key)
+        return bool(reply and reply.is_blank)
 
     async def fetch(self, endpoint: Endpoint, calls: Calls, *, reuse: bool) -> tuple[dict[bytes, Reply], int]:
         """Each call's reply, and how many are from earlier runs. A failed call never passes for an answer.
