@@ -45,6 +45,7 @@ class Job:
     reflection_params: dict = field(default_factory=dict)
     embedded: str = ""  # a local/ model that holdgate starts itself, as it would for a user
     pick_demos: bool = False
+    embedding: str = ""  # a sentence encoder, for those that pick demos
 
     def inputs(self, row):
         return {name: row[name] for name in self.start.inputs}
@@ -78,6 +79,7 @@ def holdgate(job, endpoint, budget, seed):
         "metric": job.metric.__name__ if job.metric.__name__ in BUILTIN else "exact",
         "compile": {"max_demos": job.max_demos, "max_calls": budget, "seed": seed, "pick_demos": job.pick_demos},
     }
+    task["compile"] |= {"embedding_model": job.embedding} if job.embedding else {}
     models = {
         "default": {"model": job.start.model, "constrain": job.start.constraint, "params": job.start.params, **model},
         "reflection": {"model": "openai/reflection", "params": job.reflection_params, **model},
@@ -206,18 +208,18 @@ def mipro(job, endpoint, budget, seed):
     return version_of(best.signature, best.demos), time.monotonic() - started
 
 
-def knn_few_shot(job, endpoint, budget, seed, embedding=""):
+def knn_few_shot(job, endpoint, budget, seed):
     """DSPy's, with eight labelled demos from training and dev rows alike. It makes no call until it is asked."""
     import dspy
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.preprocessing import normalize
 
     rows, names = job.train + job.dev, [*job.start.inputs, *job.start.outputs]
-    if embedding:
+    if job.embedding:
         from holdgate.artifact.meaning.encoder import encoder_of
         from holdgate.artifact.meaning.pins import pin
 
-        encoder = encoder_of(pin(embedding))
+        encoder = encoder_of(pin(job.embedding))
         vectors = lambda texts: normalize(encoder.vectors(texts).astype(float))  # noqa: E731
     else:
         pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)

@@ -73,16 +73,17 @@ def picker(empty):
 
 
 def test_what_wins_is_gated_served_and_pulled_whole(picker):
-    train = read_rows(picker.folder / "train.jsonl")
+    train, dev = (read_rows(picker.folder / f"{side}.jsonl") for side in ("train", "dev"))
     private = {"text": "write to someone@example.com", "intent": "account"}
     live = {"text": "this came from a customer", "intent": "refund"}
     twin = train[0] | {"text": train[0]["text"] + "s"}
     write_rows(picker.folder / "train.jsonl", [*train, private, live | LIVE, twin])
+    write_rows(picker.folder / "dev.jsonl", [*dev, {"text": "and so did this", "intent": "refund"} | LIVE])
 
     compiled = picker("compile", TASK)
     assert compiled["outcome"] == "improved"
     assert sorted(row["text"] for row in bank_in(compiled["candidate"])) == sorted(
-        row["text"] for row in [*train, twin]
+        row["text"] for row in [*train, *dev, twin]
     )
     assert f"+bank: {json.dumps(twin)}" in picker.text("diff", TASK)
 
@@ -99,7 +100,7 @@ def test_what_wins_is_gated_served_and_pulled_whole(picker):
     assert picker.provider.requests[-1] == graded[0]
 
     picker.provider.requests.clear()
-    assert 0.7 < picker("eval", TASK, "--on", "train")["score"] < 1
+    assert all(0.7 < picker("eval", TASK, "--on", side)["score"] < 1 for side in ("train", "dev"))
     asked = {each["messages"][-1]["content"]: shown_in(each) for each in picker.provider.requests}
     assert not any(text in shown for text, shown in asked.items())
     assert twin["text"] not in asked[train[0]["text"]]
@@ -111,6 +112,16 @@ def test_what_wins_is_gated_served_and_pulled_whole(picker):
     picker("rollback", TASK)
     picker("pull", TASK)
     assert yaml.safe_load((picker.folder / "prompt.yaml").read_text())["bank"] is None
+
+
+def test_a_bank_that_only_knows_its_own_rows_gains_nothing(empty):
+    """Each topic has one row, so only a row itself could give its answer away."""
+    empty.provider.answer = copy_a_demo
+    empty.add(rows(topics=300, each=1), pick_demos=True)
+    empty.configure_task(freedom="frozen", compile={"max_calls": 160})
+    compiled = empty("compile", TASK)
+    assert (compiled["outcome"], compiled["score"]) == ("plateau", 0)
+    assert "picks" in {each["move"] for each in json.loads(Path(compiled["record"]).read_text())["drafts"]}
 
 
 @pytest.mark.parametrize("setting", [{"pick_demos": False}, {"pick_demos": True}])
@@ -228,13 +239,14 @@ def test_a_bank_in_prompt_yaml_is_checked_and_survives_a_pull(picker):
     assert as_written(Project(picker.root).task(TASK).config).bank.rows == odd
 
 
-def test_the_owner_accepts_only_training_rows_with_their_own_labels(picker):
+def test_the_owner_accepts_only_the_tasks_rows_with_their_own_labels(picker):
     task = Project(picker.root).task(TASK).config
     train, base = task.rows("train"), as_written(task)
     live = replace(train[1], cells=train[1].cells | LIVE)
-    banks, good = Banks(task, task.policy.compile, base, [train[0], live]), train[0].demo
+    grouped = [replace(row, cells=row.cells | {"group": "one customer"}) for row in task.rows("dev")[:2]]
+    banks, good = Banks(task, task.policy.compile, base, [train[0], live], grouped), train[0].demo
     wrong = next(label for label in LABELS if label != good["intent"])
-    for row in [task.rows("dev")[0].demo, live.demo, good | {"intent": wrong}, good | {"more": "words"}]:
+    for row in [train[2].demo, grouped[0].demo, live.demo, good | {"intent": wrong}, good | {"more": "words"}]:
         with pytest.raises(ScorerError, match="row 2 of its bank"):
             banks.accept([good, row])
     smuggled = {PLAIN: Text("", [], replace(Bank.of([good]), rows=[live.demo]), 1)}

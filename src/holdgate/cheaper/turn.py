@@ -64,7 +64,7 @@ class Turn(Compilation):
     async def take(self, texts: Texts, purse: Purse, progress: Progress) -> tuple[Texts, int]:
         """What it found from `texts`, and after how many reflections. It saves no candidate."""
         self._base, self._session, whole = self._base.with_texts(texts), Session(progress), purse.budget
-        self._banks = Banks(self._task, self._options, self._base, self._train)
+        self._banks = Banks(self._task, self._options, self._base, self._train, self._dev)
         calls = self._options.max_calls
         # Its share of the calls is its share of the money too. Of the time, some must be left to assess what it finds.
         cost = whole.cost_left and whole.cost_left * calls / purse.left

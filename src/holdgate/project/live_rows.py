@@ -1,4 +1,4 @@
-"""Tells the training rows that came from live traffic, which enter a bank only where policy asks for them."""
+"""Tells the rows that came from live traffic, which enter a bank only where policy asks for them."""
 
 from holdgate.client.outcomes import lines_of
 from holdgate.data.rows import Row

@@ -167,7 +167,7 @@ class CompilePolicy(Strict):
     max_cost: Positive | None = None
     max_seconds: Positive | None = None
     max_demos: Annotated[int, Field(ge=0)] = 16
-    pick_demos: bool = False  # whether training rows may be published, as a bank to pick each input's demos from
+    pick_demos: bool = False  # whether training and dev rows may be published, as a bank to pick demos from
     pick_live_rows: bool = False  # and among them those that were learned from live traffic
     embedding_model: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+(@[\w.-]+)?$")] | None = None
     seed: int = 0

@@ -1,6 +1,7 @@
 """The owner's side of picked demos: which rows a bank may hold, and the banks that it has accepted."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,15 +20,22 @@ from holdgate.search.media import has_media
 class Banks:
     """The optimizer sends a bank's rows once. From then on its texts name the bank by its digest."""
 
-    def __init__(self, task: TaskConfig, options: CompilePolicy, base: Version, train: Sequence[Row]) -> None:
-        self._base, self._train = base, train
+    def __init__(
+        self, task: TaskConfig, options: CompilePolicy, base: Version, train: list[Row], dev: list[Row]
+    ) -> None:
+        self._base, self._rows = base, train + dev
         self._accepted = {text.bank.digest: text.bank for text in base.texts.values() if text.bank}
-        self.pickable: list[int] = []  # among the training rows
+        self.pickable: list[int] = []  # among the training rows and, after them, the dev rows
         self.embedding = ""
         if options.picks_demos and options.optimizer == "gepa" and base.can_pick and base.takes_demos:
-            barred = barred_from_banks(task, list(train))
+            barred, in_group = barred_from_banks(task, self._rows), Counter(row.group for row in dev if row.group)
+            # A dev row is scored without itself, but would be flattered by the others of its group.
             self.pickable = [
-                index for index, row in enumerate(train) if row.text not in barred and not has_media(base, row.inputs)
+                index
+                for index, row in enumerate(self._rows)
+                if row.text not in barred
+                and not has_media(base, row.inputs)
+                and (index < len(train) or not row.group or in_group[row.group] == 1)
             ]
             if options.embedding_model:
                 from holdgate.artifact.meaning.pins import pin
@@ -36,14 +44,14 @@ class Banks:
 
     def accept(self, rows: Sequence[Values]) -> None:
         by_inputs: dict[str, list[Row]] = {}
-        for row in (self._train[index] for index in self.pickable):
+        for row in (self._rows[index] for index in self.pickable):
             by_inputs.setdefault(self._inputs_of(row.inputs), []).append(row)
         try:
             bank = Bank.of(list(rows), self.embedding)
             for number, demo in enumerate(rows, 1):
                 is_of_a_row = any(self._gives(row, demo) for row in by_inputs.get(self._inputs_of(demo), ()))
                 if not is_of_a_row or not may_be_shown(demo):
-                    raise ValueError(f"row {number} of its bank is no training row that may be published")
+                    raise ValueError(f"row {number} of its bank is no row of the task that may be published")
         except ValueError as error:
             raise ScorerError(f"The optimizer sent something it may not: {error}") from None
         self._accepted.setdefault(bank.digest, bank)

@@ -78,7 +78,7 @@ class Compilation:
             raise InputError(f"max_calls is {options.max_calls}; comparing two prompts takes at least {least}.")
         task.check_weights()
         self._train, self._dev = task.rows("train"), task.rows("dev")
-        self._banks = Banks(task, options, self._base, self._train)
+        self._banks = Banks(task, options, self._base, self._train, self._dev)
         task.file("metric.py")
         self._code = read_code(task.folder)
         self._endpoints = Endpoints(task.project.root, session.progress.note, task.project.policy.models.values())

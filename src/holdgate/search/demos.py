@@ -55,12 +55,12 @@ class DemoProposer:
         return list(dict.fromkeys(row for row in found if row is not None))
 
     def of_rows(self, rows: Sequence[int]) -> list[Values]:
-        """The demo of each that has one. Up to a quarter of the budget goes to those that need the model's reply."""
+        """The demo of each that has one. Up to a quarter of the budget goes to training rows that need a reply."""
         if self._needs_replies or not self._demos:
             wanted = set(rows).difference(self._demos)
             lacking = [row for row in self._train if row in wanted and may_be_shown(self._evaluator.rows[row].demo)]
             self._bootstrap(self._state.best, lacking[: self._evaluator.left // 4], keep=set(self._demos))
-        return [self._demos[row][PLAIN] for row in rows if row in self._demos]
+        return [demos[PLAIN] for row in rows if (demos := self._demos.get(row) or self._labelled(row))]
 
     def step(self) -> None:
         best = self._state.best

@@ -34,7 +34,7 @@ class Settings:
     seed: int
     standing_rules: Sequence[str] = ()  # what people have said of earlier candidates
     waived_labels: Sequence[str] = ()  # that the gate lets a candidate lose
-    pickable: Sequence[int] = ()  # the training rows that a bank may hold
+    pickable: Sequence[int] = ()  # the training and dev rows that a bank may hold
     embedding: str = ""  # the pinned model that it picks by
     is_judged_later: bool = False  # on other rows, by the caller, so no call goes to confirming or scoring the best
     concurrency: int = 1  # task calls that may be in flight

@@ -1,7 +1,12 @@
 """Joins edits that were made to one text at the same time, so that proposals in flight add up."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import accumulate
+
+_RULE = re.compile(r"(?:[-*] )?\w[^:{}]* [^:{}]+ [^:{}]+")  # three words, and no field of an example or variable
 
 
 def merge(original: str, edits: Sequence[str]) -> str | None:
@@ -27,3 +32,16 @@ def merge(original: str, edits: Sequence[str]) -> str | None:
         return None
     kept = [[] if index in removed else [line] for index, line in enumerate(lines)]
     return "\n".join(line for before, own in zip(added, [*kept, []], strict=True) for line in before + own)
+
+
+def without_repeats(text: str, written: str) -> str:
+    """A rule that is stated again counts where it stands last. People's own repeats stay, and so do examples."""
+    lines, own = text.split("\n"), Counter(written.split("\n"))
+    fences = accumulate(line.lstrip().startswith("```") for line in lines)
+    rules = {
+        index: line
+        for index, (line, count) in enumerate(zip(lines, fences, strict=True))
+        if count % 2 == 0 and own[line] < 2 and _RULE.fullmatch(line)
+    }
+    last = {line: index for index, line in rules.items()}
+    return "\n".join(line for index, line in enumerate(lines) if index not in rules or last[line] == index)

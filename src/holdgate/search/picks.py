@@ -1,4 +1,4 @@
-"""Proposes to show each input the training rows that are most like it."""
+"""Proposes to show each input the labelled rows that are most like it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ _FEWER = -0.02  # expected of half as many, so that luck on a few rows does not 
 
 
 class PickProposer:
-    """Has one step: a bank of the training rows and, if that takes the lead, other numbers of picks from it."""
+    """Has one step: a bank of all that it may hold and, if that takes the lead, other numbers of picks from it."""
 
     def __init__(
         self, state: SearchState, demos: DemoProposer, pickable: Sequence[int], max_demos: int, embedding: str

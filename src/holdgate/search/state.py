@@ -11,6 +11,7 @@ from holdgate.artifact.version import Text, Texts, is_description, text_digest, 
 from holdgate.search.candidate import Candidate
 from holdgate.search.evaluator import Evaluator
 from holdgate.search.labels import Labels
+from holdgate.search.merge import without_repeats
 from holdgate.search.race import SIZE_EDGE, Estimate, Priors, Race
 from holdgate.search.rebase import rebased
 from holdgate.search.repair import repaired, tag_finder
@@ -113,7 +114,7 @@ class SearchState:
         if text.instructions == original:
             return text
         inputs = [row.inputs for row in self.evaluator.rows]
-        lines = [repaired(text.instructions, original, tag_finder(self.base), inputs)]
+        lines = [repaired(without_repeats(text.instructions, original), original, tag_finder(self.base), inputs)]
         if is_description(name):  # an invariant that people put there stays there
             lines += [each for each in self.base.invariants if each in original and each not in lines[0]]
         return replace(text, instructions=" ".join(lines))

@@ -110,9 +110,9 @@ def _add(project: ProjectConfig, name: str, source: Source, progress: Progress) 
     prompt |= {"prompts": prompts} if prompts else {}
     if not source.program:
         progress.note(
-            "A version may pick demos for each input. It then holds the training rows, which every app can read, "
-            f"except those with card, bank or phone numbers, e-mail addresses or secrets. To keep them private, set "
-            f"`pick_demos: false` in {POLICY_FILE}."
+            "A version may pick demos for each input. It then holds the dev and training rows, which every app can "
+            "read, except those with card, bank or phone numbers, e-mail addresses or secrets. To keep them private, "
+            f"set `pick_demos: false` in {POLICY_FILE}."
         )
     if source.prompt and (unnamed := unnamed_labels(prompt.get("instructions", ""), fields)) and not request:
         progress.note(
