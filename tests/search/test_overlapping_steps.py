@@ -1,5 +1,6 @@
 """Steps of a search overlap, and its path does not depend on which reply comes first."""
 
+import asyncio
 import json
 import random
 import threading
@@ -12,6 +13,7 @@ from support import routing
 from support.team import TASK
 
 from holdgate.artifact.version import Text
+from holdgate.models.pace import RANK, Pace
 from holdgate.search.candidate import Candidate
 from holdgate.search.rebase import rebased
 from holdgate.search.schedule import Schedule
@@ -83,6 +85,27 @@ def test_steps_take_turns_by_the_size_of_what_they_wait_for():
     schedule.begin(lambda: step("run", 1, 4, 36))
     schedule.finish()
     assert order == ["run", "run", "race", "run"]
+
+
+def test_a_free_slot_goes_to_the_smallest_batch_and_none_is_lost_to_a_caller_who_leaves():
+    async def order():
+        pace, started = Pace("model", 1, None), []
+
+        async def call(name, rank):
+            RANK.set(rank)
+            async with pace.turn():
+                started.append(name)
+
+        async with pace.turn():
+            ranks = {"race": 70, "early leaver": 1, "late leaver": 2, "first": 5, "second": 5}
+            calls = {name: asyncio.create_task(call(name, rank)) for name, rank in ranks.items()}
+            await asyncio.sleep(0)
+            calls["early leaver"].cancel()
+        calls["late leaver"].cancel()  # as the slot is handed to it
+        await asyncio.wait_for(asyncio.gather(*calls.values(), return_exceptions=True), 10)
+        return started
+
+    assert asyncio.run(order()) == ["first", "second", "race"]
 
 
 def test_an_edit_is_carried_over_to_a_new_best():

@@ -162,6 +162,7 @@ def test_a_request_with_reasoning_banks_the_models_right_replies(empty):
     empty.provider.answer = answer
     schema = {"type": "object", "properties": {"reasoning": {"type": "string"}, "intent": {"type": "string"}}}
     added_request(empty, data, response_format={"type": "json_schema", "json_schema": {"name": "a", "schema": schema}})
+    empty.configure_task(compile={"max_demos": 4})  # sixteen fixed ones would know nearly as many topics
     bank = bank_in(empty("compile", TASK)["candidate"])
     assert len(bank) > 16
     assert all(row["reasoning"] and {"text": row["text"], "intent": row["intent"]} in data for row in bank)

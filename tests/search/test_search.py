@@ -16,7 +16,7 @@ from support import routing
 from support.provider import Raw, completion
 from support.team import TASK, read_rows, write_rows
 
-from holdgate.search.merge import merge
+from holdgate.search.merge import merge, without_repeats
 
 
 @pytest.fixture
@@ -132,7 +132,7 @@ def test_a_dead_end_is_left_by_way_of_a_candidate_that_wins_other_rows(team, pro
 
 
 def test_the_shorter_prompt_wins_a_tie(team, provider):
-    endings = iter(["", *(f"\nPadding {n}." * 5 for n in range(3))][::-1])
+    endings = cycle(["", *(f"\nPadding {n}." * 5 for n in range(3))][::-1])
     reflecting(provider, lambda request: f"```\n{' '.join(routing.TOPICS)}{next(endings)}\n```")
     assert instructions(team("compile", TASK)) == " ".join(routing.TOPICS)
 
@@ -261,6 +261,31 @@ def test_a_stopped_compile_resumes_without_paying_again(team, provider, how):
 )
 def test_merging_edits(edits, merged):
     assert merge("a\nb\nc", edits) == merged
+
+
+@pytest.mark.parametrize(
+    ("text", "written", "kept"),
+    [
+        ("Refunds go first.\nBe very brief.\nRefunds go first.", "", "Be very brief.\nRefunds go first."),
+        ("- a means b\n\n- a means b\n", "- a means b", "\n- a means b\n"),
+        ("Never guess at it.\nx\nNever guess at it.", "Never guess at it.\nNever guess at it.", None),
+        ("Q: one\nA: I am not sure\nQ: two\nA: I am not sure", "", None),
+        ("```\nx = x + 1\nx = x + 1\n```", "", None),
+        ("Help {{who}} with it\n---\nHelp {{who}} with it\n---", "", None),
+    ],
+)
+def test_a_rule_is_stated_once(text, written, kept):
+    assert without_repeats(text, written) == (kept or text)
+
+
+def test_a_repeated_rule_does_not_reach_the_candidate(team, provider):
+    def twice(request):
+        lines = routing.answer(request).strip("`\n")
+        return f"```\n{lines}\n{lines}\n```"
+
+    reflecting(provider, twice)
+    rules = [line for line in instructions(team("compile", TASK, "--max-calls", 300)).split("\n") if " means " in line]
+    assert len(rules) == len(set(rules)) > 5
 
 
 def test_a_search_that_changes_nothing_keeps_the_record_of_the_one_before(team):

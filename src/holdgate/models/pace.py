@@ -1,9 +1,12 @@
 """The queue in front of one endpoint: so many calls at once, and so many a minute."""
 
 import asyncio
+import heapq
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from itertools import count
 
 from holdgate.errors import UnavailableError
 
@@ -12,6 +15,7 @@ _MOST_BACKLOG, _LEAST_BACKLOG = 1.0, 0.05
 _MOST_STALL = 1.5
 _IMPATIENT_FOR = 5.0
 
+RANK = ContextVar("rank", default=0)  # of the calls that a task makes. A free slot goes to the lowest that waits
 _next_start: dict[str, float] = {}  # for the whole process, so that a pace holds across its steps and tasks
 
 
@@ -31,12 +35,42 @@ class RateLimitError(BusyError):
     code = "rate_limited"
 
 
+class _Slots:
+    """A semaphore that serves its waiters by `RANK`, and those of one rank in order."""
+
+    def __init__(self, free: int) -> None:
+        self._free, self._order = free, count()
+        self._queue: list[tuple[int, int, asyncio.Future[None]]] = []
+
+    async def __aenter__(self) -> None:
+        if self._free:
+            self._free -= 1
+            return
+        heapq.heappush(self._queue, (RANK.get(), next(self._order), given := asyncio.Future[None]()))
+        try:
+            await given
+        except asyncio.CancelledError:
+            if not given.cancelled():
+                self._hand_on()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._hand_on()
+
+    def _hand_on(self) -> None:
+        while self._queue:
+            if not (waiter := heapq.heappop(self._queue)[2]).cancelled():
+                waiter.set_result(None)
+                return
+        self._free += 1
+
+
 class Pace:
     """A call uses up its share of the rate only as it starts, so one that gives up leaves no debt behind."""
 
     def __init__(self, name: str, concurrency: int, requests_per_minute: float | None) -> None:
         self._name, self._interval = name, 60 / requests_per_minute if requests_per_minute else 0.0
-        self._slots, self._starting = asyncio.Semaphore(concurrency), asyncio.Lock()
+        self._slots, self._starting = _Slots(concurrency), asyncio.Lock()
         self._waiting: dict[object, float] = {}  # since when, oldest first
         self._patience, self._impatient_until = _MOST_BACKLOG, 0.0
 

@@ -31,7 +31,7 @@ from holdgate.search.supervisor import SearchResult, Supervisor
 from holdgate.store.history import History
 
 MIN_CALLS = 16
-MAX_WIDTH = 4
+MAX_WIDTH = 5
 CACHE_SECONDS = 7 * 24 * 3600
 REFLECTION_TOKENS = 4096
 

@@ -11,17 +11,19 @@ from holdgate.search.state import SearchState
 
 MINIBATCH_SIZE = 5  # failures shown to one reflection
 _FEWEST = 3  # that are worth a reflection of their own
-BATCHES = 4  # of rows, in one search for failures
+_BATCHES = 4  # of rows, in one search for failures
+_SAMPLE = 28, 48  # rows in one sample: on a small budget, and on a large one
 
 
 class Failures:
     def __init__(self, state: SearchState, train: Sequence[int], blame: Blame) -> None:
         self._state, self._evaluator, self._train, self._blame = state, state.evaluator, train, blame
+        self._most_rows = max(_SAMPLE[0], min(_SAMPLE[1], state.evaluator.affordable // 20))
         self._times_shown: Counter[int] = Counter()
         self._tried, self._found = 3.0, 2.0  # rows and failures, the latest counting most
 
     @property
-    def rate(self) -> float:
+    def _rate(self) -> float:
         """The share of the rows tried lately that failed."""
         return self._found / self._tried
 
@@ -37,29 +39,49 @@ class Failures:
         """Of so many, each with its failures, their screening and its share of a race."""
         return max(1, min(reflections, (self._evaluator.left - self._state.race.batch_size) // (3 * MINIBATCH_SIZE)))
 
-    def find(self, candidate: Candidate, count: int, again: Sequence[int] = (), batches: int = BATCHES) -> None:
+    def find(self, candidate: Candidate, count: int) -> None:
         """Try the candidate on more rows until about `count` failures are known, likeliest failures first.
 
-        Each batch is as large as should do, since every one waits for its slowest reply. The first holds `again` too.
+        Each batch is as large as should do, since every one waits for its slowest reply.
         """
+        spare = 2 * self._evaluator.left // 3  # for the rest of the search, once there is any failure to learn from
+        for step in range(_BATCHES):
+            missing, left = self._missing(candidate, count), self._evaluator.left
+            size = min(math.ceil(missing / self._rate), left - spare if step and missing < count else left // 3)
+            if missing <= count * (0.75 if step else 0.5) or not self._try(candidate, size):
+                return
+
+    def sample(self, candidate: Candidate, count: int, again: Sequence[int]) -> None:
+        """As `find`, but in one batch of a limited size, unless that shows no failure. The rows `again` go first.
+
+        Many small runs gain more than a few that wait for their last failure.
+        """
+        again, missing = [row for row in again if row not in candidate.results], self._missing(candidate, count)
+        # A run is worth nothing without its reflections and its race.
+        left = self._evaluator.left
+        most = min(self._most_rows, left // 3, left - count // MINIBATCH_SIZE - 2 * self._state.race.batch_size)
+        if again and most < _FEWEST:
+            return
+        size = math.ceil((missing - len(again) / 2) / self._rate) if missing > count / 2 else 0
+        size = max(0, min(size, max(most - len(again), most // 4)))
+        self._try(candidate, size, again[: most - size])
+        if self._missing(candidate, count) == count:
+            self.find(candidate, MINIBATCH_SIZE)
+
+    def _missing(self, candidate: Candidate, count: int) -> int:
+        return count - sum(self._times_shown[row] < 2 for row in self.known(candidate))
+
+    def _try(self, candidate: Candidate, count: int, again: Sequence[int] = ()) -> bool:
+        """On the rows `again`, and so many others. Says whether there was any."""
         last_score = {row: result.score for each in self._state.candidates for row, result in each.results.items()}
-        again = [row for row in again if row not in candidate.results]
         untried = [row for row in self._train if row not in candidate.results and row not in again]
         untried.sort(key=lambda row: self._hope(row, last_score.get(row)))
-        spare = 2 * self._evaluator.left // 3  # for the rest of the search, once there is any failure to learn from
-        for step in range(batches):
-            missing = count - sum(self._times_shown[row] < 2 for row in self.known(candidate))
-            is_short = missing > count * (0.75 if step else 0.5)
-            size = math.ceil((missing - len(again) / 2) / self.rate) if is_short else 0
-            left = self._evaluator.left - len(again)
-            size = max(0, min(size, left - spare if step and missing < count else left // 3))
-            rows, untried, again = [*again, *untried[:size]], untried[size:], ()
-            if not rows:
-                return
+        if rows := [*again, *untried[: max(0, count)]]:
             self._evaluator.run([(candidate, rows)])
             candidate.probed.update(rows)
             self._tried = self._tried / 2 + len(rows)
             self._found = self._found / 2 + max(0.5, sum(candidate.results[row].score < 1 for row in rows))
+        return bool(rows)
 
     def _hope(self, row: int, last_score: float | None) -> tuple[int, float]:
         """First come failures that are yet to be shown, then new rows, then those that may be mended or have passed."""

@@ -21,9 +21,9 @@ from holdgate.search.state import SearchState
 Outcome = Literal["converged", "improved", "plateau"]
 
 SOLVED_AFTER = 100  # rows without a failure
-CHECK_AFTER = 6  # proposals and a quarter of the budget, after which the search must show that it is climbing
-CALLS_A_SLOT = 10  # sent ahead, so that there is work for as long as a slow reply takes
-ROUNDS = 6  # the budget is never sent in fewer, since what is sent together cannot learn from each other's replies
+CHECK_AFTER = 4  # proposals and a quarter of the budget, after which the search must show that it is climbing
+CALLS_A_SLOT = 14  # sent ahead, so that there is work for as long as a slow reply takes
+ROUNDS = 4  # the budget is never sent in fewer, since what is sent together cannot learn from each other's replies
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,8 @@ class Search:
         self._next_check = CHECK_AFTER
         slots = settings.concurrency
         self._window = min(CALLS_A_SLOT * slots, evaluator.affordable // ROUNDS) if slots > 1 else 0
+        # A training row is often unfair to one of two candidates, so few of those are sent on trust.
+        self._race.rows_ahead = min(self._window * 7 // 20, max(len(self._dev), self._window // 4))
 
     def run(self, optimizer: Optimizer | None = None) -> Summary:
         """An `optimizer` takes the place of this search's own loop, and what it finds is judged in the same way."""
@@ -143,7 +145,8 @@ class Search:
         if running and (evaluator.schedule.is_busy or evaluator.schedule.unread >= self._window):
             return None
         step_size = max(self._race.batch_size, self._window // 4)
-        if self._is_spent or evaluator.left < step_size * (1 + running):
+        # The last few calls would buy little, and each small batch of them is a wait.
+        if self._is_spent or evaluator.left < max(step_size * (1 + running), self._window * 3 // 5):
             return None
         moves = [move for move in self._proposers if stats[move].is_worth_trying]
         # Work is thrown away when the best changes under it, so no move starts beside another that should win.
@@ -172,7 +175,7 @@ class Search:
                 with suppress(OutOfBudget):
                     self._evaluator.send([(state.start, self._unseen)], patience=10)
         if self._window and state.best is not state.start:
-            self._race.first_look = self._window * 3 // 10  # gains are smaller from now on, and each look is a wait
+            self._race.first_look = self._window // 4  # gains are smaller from now on, and each look is a wait
         self.report_if_ahead(state.best)
 
     def _run_optimizer(self, optimizer: Optimizer) -> None:
@@ -210,7 +213,7 @@ class Search:
         # Every race will want these, and there is little else to send yet. How far money will reach is not known yet.
         if self._window > 4 * step and not self._evaluator.owner.has_cost_cap:
             self._evaluator.send([(candidate, rows[: step // 4])])
-            self._evaluator.send([(candidate, rows[: self._window * 3 // 10])], PATIENCE)
+            self._evaluator.send([(candidate, rows[: self._window // 5])], PATIENCE)
         for length in (step // 4, step, 3 * step, SOLVED_AFTER):
             self._evaluator.run([(candidate, rows[:length])])
             if any(candidate.results[row].score < 1 for row in rows[:length]):

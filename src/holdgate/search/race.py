@@ -50,15 +50,15 @@ class Race:
         self.batch_size = max(2, min(BATCH_SIZE, evaluator.affordable // 8))  # the fewest rows that decide anything
         self._most_rows = max(3 * self.batch_size, evaluator.affordable // 16)
         self.first_look = self.batch_size  # rows for all the entrants together
+        self.rows_ahead = 0  # of a race that is all but sure to be held, to keep the slots busy
         self._tolerance = REGRET / math.sqrt(evaluator.affordable)
 
     def fair_rows(self, *candidates: Candidate) -> list[int]:
         biased = frozenset().union(*(candidate.biased for candidate in candidates))
         return [row for row in self._rows if row not in biased]
 
-    def send_first_look(self, best: Candidate, candidate: Candidate) -> None:
-        """Ahead of a race that is all but sure to be held."""
-        rows = self.fair_rows(candidate, best)[: min(self.first_look, self._most_rows)]
+    def send_ahead(self, best: Candidate, candidate: Candidate) -> None:
+        rows = self.fair_rows(candidate, best)[: self.rows_ahead]
         with suppress(OutOfBudget):
             self._evaluator.send([(best, rows), (candidate, rows)], PATIENCE)
 

@@ -67,9 +67,10 @@ class Minibatch:
         return (self.answered_by or self.parent).results
 
     def mended_by(self, child: Candidate) -> float:
-        """The share of the score that was lost on these rows, and that it wins back."""
-        before, after = (sum(each[row].score for row in self.rows) for each in (self.results, child.results))
-        return (after - before) / (len(self.rows) - before)
+        """The share of the score that was lost on these rows, and that it wins back where it has been run."""
+        rows = [row for row in self.rows if row in child.results]
+        before, after = (sum(each[row].score for row in rows) for each in (self.results, child.results))
+        return (after - before) / (len(rows) - before) if rows else 0.0
 
 
 @dataclass(frozen=True)
@@ -107,8 +108,8 @@ class Reflector:
         children = {}
         for minibatch, ask, instructions, (_, cost) in zip(minibatches, asks, written, replies, strict=True):
             if child := self._child(minibatch, instructions, ask.also_shown):
-                child.charge([cost])
                 children[child] = minibatch
+            (child or minibatch.parent).charge([cost])
         return children
 
     def _choose_the_question(self, written: Sequence[str]) -> None:

@@ -17,6 +17,7 @@ from holdgate.search.rebase import rebased
 from holdgate.search.repair import repaired, tag_finder
 
 PATIENCE = 8  # proposals in a row that may fail before a move is given up
+_RACES_BEHIND = 2  # that may be undecided when a step builds on their candidates
 _MEMORY, _AFTER_A_MISS = 0.7, 0.6
 
 
@@ -30,7 +31,6 @@ class MoveStats:
     last_success: int = 0
     last_step: int = 0  # its proposals
     misses: int = 0  # steps in a row without a gain
-    is_careful: bool = False  # whether most of its steps are expected to miss
     builds_ahead: bool = False  # whether its next step can start from a candidate that is still in its race
     exhausted: bool = False
     running: int = 0  # steps that are under way
@@ -54,9 +54,9 @@ class MoveStats:
     @property
     def has_room(self) -> bool:
         """A move that pays builds on its last step. One that misses can as well take several at once."""
-        if self.misses or self.is_careful:
-            return self.running <= self.misses + self.is_careful
-        return self.running == len(self.racing) <= int(self.builds_ahead)
+        if self.builds_ahead:
+            return self.running == len(self.racing) <= _RACES_BEHIND
+        return self.running <= self.misses
 
     @property
     def promise(self) -> float:

@@ -14,6 +14,7 @@ from holdgate.execute.executors import Executor
 from holdgate.models import catalog
 from holdgate.models.cache import Request
 from holdgate.models.gateway import Gateway
+from holdgate.models.pace import RANK
 from holdgate.models.relay import Chosen, Route
 from holdgate.models.reply import BudgetSpentError, ProviderError, Reply
 from holdgate.project.strict_yaml import Strict
@@ -113,6 +114,8 @@ class Supervisor:
         return {"replies": [vars(reply) for reply in replies], "costs": costs}
 
     async def _complete(self, role: str, requests: Sequence[Request], samples: Sequence[int]) -> list[Reply]:
+        # The search's next move hangs on its small batches. Its large ones are races, which it reads later.
+        RANK.set(len(requests))
         replies = await self._gateway.complete(self._routes[role].endpoint, requests, samples)
         for each in replies:
             self._faults[role] = self._faults.get(role, each.fault) and each.fault
