@@ -16,8 +16,10 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -140,13 +142,15 @@ JOBS = dict.fromkeys([*GAINS, "traffic", "watch", "eval"], grading)
 JOBS |= dict.fromkeys(["compile, additive", "compile, interfering", "compile, thresholds"], compiling)
 
 
-def measure(python, job, concurrency, sigma, seeds):
-    runs = []
-    for seed in range(seeds):
-        with JOBS[job](python, job, concurrency, seed) as (provider, command):
-            provider.sigma, provider.calls = sigma, []
-            command()
-            runs.append(provider.figures(concurrency))
+def measure(python, job, concurrency, sigma, seed):
+    with JOBS[job](python, job, concurrency, seed) as (provider, command):
+        provider.sigma, provider.calls = sigma, []
+        command()
+        return provider.figures(concurrency)
+
+
+def means(futures):
+    runs = [each.result() for each in futures]
     return {name: fmean(run[name] for run in runs) for name in runs[0]}
 
 
@@ -157,18 +161,26 @@ def main():
     parser.add_argument("--concurrency", default="16,64")
     parser.add_argument("--sigma", default="1,1.5")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--at-once", type=int, default=1, help="commands. A compile mostly waits, so several fit")
     options, lines = parser.parse_args(), []
-    for job in (each for each in JOBS if each.split(",")[0] in options.jobs.split(",")):
-        for concurrency in map(int, options.concurrency.split(",")):
-            for sigma in map(float, options.sigma.split(",")):
-                now = measure(sys.executable, job, concurrency, sigma, options.seeds)
-                line = [job, concurrency, f"{sigma:g}", f"{now['busy']:.0%}", f"{now['seconds']:.1f} s"]
-                line += [f"{now['calls']:.0f}", f"{now['twice']:g}"]
-                if options.before:
-                    old = measure(options.before, job, concurrency, sigma, options.seeds)
-                    line += [f"{old['busy']:.0%}", *(f"{now[name] / old[name]:.2f}" for name in ("seconds", "calls"))]
-                print(line, file=sys.stderr, flush=True)
-                lines.append(list(map(str, line)))
+    jobs = [each for each in JOBS if each.split(",")[0] in options.jobs.split(",")]
+    cells = product(jobs, map(int, options.concurrency.split(",")), map(float, options.sigma.split(",")))
+    with ProcessPoolExecutor(options.at_once) as pool:
+        runs = {
+            cell: [
+                [pool.submit(measure, python, *cell, seed) for seed in range(options.seeds)]
+                for python in filter(None, [sys.executable, options.before])
+            ]
+            for cell in cells
+        }
+        for (job, concurrency, sigma), by_python in runs.items():
+            now, *before = map(means, by_python)
+            line = [job, concurrency, f"{sigma:g}", f"{now['busy']:.0%}", f"{now['seconds']:.1f} s"]
+            line += [f"{now['calls']:.0f}", f"{now['twice']:g}"]
+            for old in before:
+                line += [f"{old['busy']:.0%}", *(f"{now[name] / old[name]:.2f}" for name in ("seconds", "calls"))]
+            print(line, file=sys.stderr, flush=True)
+            lines.append(list(map(str, line)))
     heads = ["Command", "Concurrency", "Sigma", "Slots busy", "Time", "Calls", "Sent twice"]
     print(table(heads + (["Busy before", "Share of the time", "Share of the calls"] if options.before else []), lines))
 

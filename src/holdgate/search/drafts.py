@@ -42,8 +42,7 @@ class Drafts:
     ) -> None:
         self._state, self._failures, self._reflector, self._rng = state, failures, reflector, rng
         self._stats, self._is_tight = state.stats[MOVE], state.evaluator.affordable < TIGHT
-        self._at_once = 1 if self._is_tight else width  # in turn, each reflection also sees what the last one wrote
-        self._length = RUN  # of the next run
+        self._at_once, self._length = width, RUN  # reflections: in flight, and in the next run
         self._racing: list[Candidate] = []  # the ends of runs, while they are expected to win
         self._taught: dict[Candidate, Minibatch] = {}  # all that a run was shown, by its end
         self._spare: Priors = {}  # rewrites that no run went on from, which have their race once runs stall
@@ -83,7 +82,8 @@ class Drafts:
         end = self._merged(list(singles)) if len(singles) > 1 else next(iter(singles), None)
         to_ask = minibatches[len(asked) :]
         if singles and not end:  # they are whole rewrites, which add up only in turn
-            self._at_once, self._spare = 1, screened(self._state, singles)
+            self._at_once = 1
+            self._spare = dict.fromkeys(singles, 0.0) if self._is_tight else screened(self._state, singles)
             end = max(self._spare, key=lambda each: (self._spare[each], -each.size), default=None)
             to_ask = [each for each in minibatches if not end or each is not singles[end]]
         if not end:
