@@ -1,6 +1,6 @@
 """holdgate beside stock GEPA and MIPROv2 on simulated tasks, through the same endpoint and budget.
 
-    python benchmarks/compile_quality.py [--seeds 10]
+    python benchmarks/compile_quality.py [--seeds 10] [--only quality|time]
 
 Quality against calls, then wall time. Tables go to standard output and, with the plot, into docs/figures/.
 """
@@ -20,7 +20,7 @@ from worlds import FIRST_PROMPT, WORLDS
 from holdgate.artifact.chat import Chat
 
 FIGURES = Path(__file__).parent.parent / "docs" / "figures"
-FIRST_SEED = 2000  # the search was tuned on lower ones
+FIRST_SEED = 3000  # the search was tuned on lower ones
 BUDGETS = (200, 500, 1000, 2000)
 LATENCY = {"task": 0.2, "reflection": 2.0}
 
@@ -47,7 +47,7 @@ def runs_of(pool, cells, seeds, latency=None):
     return {cell: np.array([future.result() for future in each]) for cell, each in futures.items()}
 
 
-def simulated(seeds):
+def quality_by_budget(seeds):
     with ProcessPoolExecutor() as pool:
         runs = runs_of(pool, product(WORLDS, OPTIMIZERS, BUDGETS), seeds)
 
@@ -65,23 +65,20 @@ def simulated(seeds):
     )
     plot(runs)
 
-    # The smallest budget at which holdgate's mean quality reached that of stock GEPA at the largest.
-    target = {world: runs[world, "GEPA", BUDGETS[-1]][:, 0].mean() for world in WORLDS}
-    enough = {
-        world: next(
-            (each for each in BUDGETS if runs[world, "holdgate", each][:, 0].mean() >= target[world]), BUDGETS[-1]
-        )
-        for world in WORLDS
-    }
+
+def time_to_quality(seeds):
+    """With the smallest budget at which holdgate's mean quality reaches that of stock GEPA at the largest."""
     with ThreadPoolExecutor(40) as wide:  # these mostly sleep
         theirs = runs_of(wide, [(world, "GEPA", BUDGETS[-1]) for world in WORLDS], seeds, LATENCY)
-    with ThreadPoolExecutor(5) as narrow:  # few at a time, since starting up takes the processor
-        ours = runs_of(narrow, [(world, "holdgate", enough[world]) for world in WORLDS], seeds, LATENCY)
     rows = []
-    for world, peer, own in zip(WORLDS, theirs.values(), ours.values(), strict=True):
-        peer, own = peer.mean(axis=0), own.mean(axis=0)
+    for world, peer in zip(WORLDS, (each.mean(axis=0) for each in theirs.values()), strict=True):
+        for budget in BUDGETS:
+            with ThreadPoolExecutor(4) as narrow:  # few at a time, since starting up takes the processor
+                [runs] = runs_of(narrow, [(world, "holdgate", budget)], seeds, LATENCY).values()
+            if (own := runs.mean(axis=0))[0] >= peer[0]:
+                break
         reached = [f"{each[0]:.3f} in {each[3]:.1f} s" for each in (peer, own)]
-        rows.append([world, *reached, enough[world], f"{peer[3] / own[3]:.1f}x"])
+        rows.append([world, *reached, budget, f"{peer[3] / own[3]:.1f}x"])
     publish("compile-time.md", table(["Simulated task", "GEPA", "holdgate", "holdgate's budget", "Less time"], rows))
 
 
@@ -111,4 +108,9 @@ def publish(name, text):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
-    simulated(parser.parse_args().seeds)
+    parser.add_argument("--only", choices=["quality", "time"])
+    options = parser.parse_args()
+    if options.only != "time":
+        quality_by_budget(options.seeds)
+    if options.only != "quality":
+        time_to_quality(options.seeds)
