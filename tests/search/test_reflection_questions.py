@@ -50,6 +50,25 @@ def small_model(request):
     return word if ANSWER_ALONE in "".join(system) else f"Certainly! The answer to your question is {word}, I believe."
 
 
+def test_a_small_models_sentence_takes_no_lead_on_a_tie(team, provider):
+    def answer(request):
+        """The sentence helps only on the rows that it was made from."""
+        first, last = (request["messages"][index]["content"] for index in (0, -1))
+        if routing.is_reflection(request):
+            return "Please give me the inputs." if "one plain sentence" in last else "Let me think"
+        is_known = "Please" in first and any(last in each for each in questions(provider))
+        return routing.TOPICS[routing.topic_of(last)] if is_known else routing.answer(request)
+
+    provider.answer = answer
+    team.write_prompt(routing.prompt_knowing(6))
+    team.configure(models={"default": {"concurrency": 1}})
+    team.configure_task(compile={"max_demos": 0})
+    drafts = json.loads(Path(team("compile", TASK, "--max-calls", 200)["record"]).read_text())["drafts"]
+    raced = [each for each in drafts if "Please" in each["diff"] and each["rows"]]
+    assert raced
+    assert not any(each["led_at"] for each in raced)
+
+
 @pytest.mark.parametrize("first", ["", "Reverse the word."])
 def test_a_small_model_finds_a_rule_and_the_form_of_the_answer(empty, provider, first):
     words = [row["text"][:7] for row in routing.rows(150)]

@@ -137,7 +137,9 @@ class Drafts:
 
     def _race_rivals(self, children: dict[Candidate, Minibatch], proposals: int, *, is_detour: bool = False) -> None:
         priors = screened(self._state, children)
-        if not self._reflector.is_brief and (merged := self._merged(sorted(priors, key=lambda each: -priors[each]))):
+        if self._reflector.is_brief:  # many are nonsense that mends a row by chance, so none wins a tie on trust
+            priors = dict.fromkeys(priors, 0.0)
+        elif merged := self._merged(sorted(priors, key=lambda each: -priors[each])):
             priors[merged] = sum(priors.values())
         for each in priors:
             each.is_detour = is_detour
