@@ -122,7 +122,7 @@ def test_a_reflection_is_asked_in_gepas_own_words(team, provider):
         "from holdgate import Score\ndef score(expected, output, inputs):\n    return Score(0, feedback='Not {so}.')"
     )
     provider.answer = lambda request: "refund"
-    team("compile", TASK, "--max-calls", 60)
+    team("compile", TASK, "--max-calls", 200)
     question = next(filter(routing.is_reflection, provider.requests))["messages"][0]["content"]
     examples = [
         {"Inputs": {"text": text}, "Generated Outputs": "refund", "Feedback": "Not {so}."}

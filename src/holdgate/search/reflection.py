@@ -96,6 +96,7 @@ class Reflector:
         self._rules = [f"The team's rule: {rule}" for rule in standing_rules]
         self.is_brief = self._is_always_brief = is_brief  # whether it asks for a sentence
         self._has_rewritten, self._malformed = False, 0
+        self._asked: set[int] = set()
         self._is_wordy = False  # whether the task's model has been seen to say more than the answer
 
     def rewrite(self, minibatches: Sequence[Minibatch]) -> dict[Candidate, Minibatch]:
@@ -109,7 +110,9 @@ class Reflector:
         for minibatch, ask, instructions, (_, cost) in zip(minibatches, asks, written, replies, strict=True):
             if child := self._child(minibatch, instructions, ask.also_shown):
                 children[child] = minibatch
-            (child or minibatch.parent).charge([cost])
+            if (question := hash(tuple(ask.parts))) not in self._asked:  # or else its reply was not paid for again
+                self._asked.add(question)
+                (child or minibatch.parent).charge([cost])
         return children
 
     def _choose_the_question(self, written: Sequence[str]) -> None:
