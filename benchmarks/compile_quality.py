@@ -78,7 +78,7 @@ def time_to_quality(seeds):
             if (own := runs.mean(axis=0))[0] >= peer[0]:
                 break
         reached = [f"{each[0]:.3f} in {each[3]:.1f} s" for each in (peer, own)]
-        rows.append([world, *reached, budget, f"{peer[3] / own[3]:.1f}x"])
+        rows.append([world, *reached, budget, f"{peer[3] / own[3]:.1f}x" if own[0] >= peer[0] else "not reached"])
     publish("compile-time.md", table(["Simulated task", "GEPA", "holdgate", "holdgate's budget", "Less time"], rows))
 
 

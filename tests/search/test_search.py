@@ -270,6 +270,7 @@ def test_merging_edits(edits, merged):
         ("- a means b\n\n- a means b\n", "- a means b", "\n- a means b\n"),
         ("Never guess at it.\nx\nNever guess at it.", "Never guess at it.\nNever guess at it.", None),
         ("Q: one\nA: I am not sure\nQ: two\nA: I am not sure", "", None),
+        pytest.param("word " * 20_000 + ":", "", None, id="a line that a careless pattern would never finish"),
         ("```\nx = x + 1\nx = x + 1\n```", "", None),
         ("Help {{who}} with it\n---\nHelp {{who}} with it\n---", "", None),
     ],

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate
 
-_RULE = re.compile(r"(?:[-*] )?\w[^:{}]* [^:{}]+ [^:{}]+")  # three words, and no field of an example or variable
+_RULE = re.compile(r"(?:[-*] )?\w[^ :{}]* [^ :{}]+ [^:{}]+")  # three words, and no field of an example or variable
 
 
 def merge(original: str, edits: Sequence[str]) -> str | None:
